@@ -1,0 +1,100 @@
+#include "base/chore.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
+#include <utility>
+
+#include "base/immortal.hpp"
+#include "base/os_thread.hpp"
+
+namespace weft::detail {
+
+class ChoreThread {
+ public:
+  void schedule(Chore& chore, Nanos when) {
+    check_not_forked();
+    const std::lock_guard lock{mutex_};
+    if (!thread_.joinable()) thread_ = start_thread("weft-chores", [this] { serve(); });
+    if (!std::exchange(chore.listed_, true)) chore.next_ = std::exchange(chores_, &chore);
+    chore.due_ = std::min(chore.due_, when);
+    if (when < wake_at_) changed_.notify_all();
+  }
+
+  void stop() {
+    std::unique_lock lock{mutex_};
+    if (!thread_.joinable()) return;
+    stop_requested_ = true;
+    changed_.notify_all();
+    changed_.wait(lock, [&] { return !stop_requested_; });
+    std::thread stopped = std::move(stopped_);
+    lock.unlock();
+    if (stopped.joinable()) stopped.join();
+  }
+
+ private:
+  void serve() {
+    std::unique_lock lock{mutex_};
+    while (true) {
+      const Nanos now = monotonic_now();
+      run_due(lock, now, [&](Chore& chore) { return chore.run(now); });
+      if (stop_requested_ && try_stop(lock)) return;
+      wake_at_ = earliest();
+      changed_.wait_until(
+          lock, std::chrono::steady_clock::time_point{std::chrono::nanoseconds{wake_at_}});
+      wake_at_ = 0;
+    }
+  }
+
+  bool try_stop(std::unique_lock<std::mutex>& lock) {
+    run_due(lock, never - 1, [](Chore& chore) { return chore.finish() ? never : 0; });
+    const bool done = earliest() == never;
+    if (done) stopped_ = std::move(thread_);
+    stop_requested_ = false;
+    changed_.notify_all();
+    return done;
+  }
+
+  template <class Action>
+  void run_due(std::unique_lock<std::mutex>& lock, Nanos limit, Action action) {
+    for (Chore* chore = chores_; chore != nullptr; chore = chore->next_) {
+      if (chore->due_ > limit) continue;
+      chore->due_ = never;
+      lock.unlock();
+      const Nanos next = action(*chore);
+      lock.lock();
+      chore->due_ = std::min(chore->due_, next);
+    }
+  }
+
+  Nanos earliest() const {
+    Nanos due = never;
+    for (const Chore* chore = chores_; chore != nullptr; chore = chore->next_) {
+      due = std::min(due, chore->due_);
+    }
+    return due;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::thread thread_;
+  std::thread stopped_;  // handed to stop(), which joins it
+  Chore* chores_ = nullptr;
+  Nanos wake_at_ = 0;  // 0 while the thread is awake
+  bool stop_requested_ = false;
+};
+
+void Chore::schedule(Nanos when) { immortal<ChoreThread>().schedule(*this, when); }
+
+bool Chore::try_schedule(Nanos when) noexcept {
+  try {
+    schedule(when);
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+void stop_chores() { immortal<ChoreThread>().stop(); }
+
+}  // namespace weft::detail
