@@ -1,0 +1,4 @@
+file(GLOB comparison CONFIGURE_DEPENDS compare/CMakeLists.txt)
+if(comparison)
+  add_subdirectory(compare)
+endif()

@@ -1,0 +1,31 @@
+# Each .cpp file here is a program, example_<name>, and a test that passes if the program does.
+
+find_package(PkgConfig QUIET)
+if(PkgConfig_FOUND)
+  pkg_check_modules(glib QUIET IMPORTED_TARGET glib-2.0)
+  pkg_check_modules(sqlite3 QUIET IMPORTED_TARGET sqlite3)
+endif()
+find_package(Boost 1.77 CONFIG QUIET)  # the first whose Asio can cancel one operation
+
+# <name>_needs lists optional targets: PkgConfig::glib, PkgConfig::sqlite3, Boost::headers.
+# <name>_arguments are given to the program when it runs as a test.
+set(demo_arguments 20000)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  set(missing "")
+  foreach(dependency IN LISTS ${name}_needs)
+    if(NOT TARGET ${dependency})
+      list(APPEND missing ${dependency})
+    endif()
+  endforeach()
+  if(missing)
+    message(STATUS "Skipping the example ${name}, which needs ${missing}")
+    continue()
+  endif()
+  add_executable(example_${name} ${source})
+  target_link_libraries(example_${name} PRIVATE weft::weft ${${name}_needs})
+  add_test(NAME example_${name} COMMAND example_${name} ${${name}_arguments})
+  set_tests_properties(example_${name} PROPERTIES TIMEOUT 60)
+endforeach()
