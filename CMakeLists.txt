@@ -1,11 +1,11 @@
 cmake_minimum_required(VERSION 3.22)
 project(weft VERSION 0.1.0 DESCRIPTION "Stackful fibers with structured concurrency" LANGUAGES CXX ASM)
 
-option(BUILD_SHARED_LIBS "Build libweft.so rather than libweft.a" ON)
 option(WEFT_WERROR "Treat warnings as errors" OFF)
 option(WEFT_FMT_HEADER_ONLY "Compile fmt into the library instead of linking it" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_SHARED_LIBS "Build libweft.so rather than libweft.a" ON)
   option(BUILD_TESTING "Build the tests" ON)
   option(WEFT_BUILD_EXAMPLES "Build the examples" ON)
   option(WEFT_BUILD_BENCHMARKS "Build the benchmarks" ON)
@@ -14,6 +14,8 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+elseif(NOT DEFINED BUILD_SHARED_LIBS)
+  set(BUILD_SHARED_LIBS ON)  # a plain variable, so that the enclosing project does not see it
 endif()
 
 set(CMAKE_CXX_STANDARD 20)
@@ -23,8 +25,10 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${WEFT_WERROR}>:-Werror>)
 
 include(GNUInstallDirs)
 include(cmake/library.cmake)
+include(cmake/install.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/package.cmake)
   if(BUILD_TESTING)
     enable_testing()
     add_subdirectory(tests)

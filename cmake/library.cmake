@@ -20,8 +20,12 @@ set_target_properties(weft_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_include_directories(weft_objects PUBLIC include src)
 
-set(weft_dependencies
-  Threads::Threads ${CMAKE_DL_LIBS} $<IF:$<BOOL:${WEFT_FMT_HEADER_ONLY}>,fmt::fmt-header-only,fmt::fmt>)
+set(weft_dependencies Threads::Threads ${CMAKE_DL_LIBS})
+if(WEFT_FMT_HEADER_ONLY)
+  list(APPEND weft_dependencies fmt::fmt-header-only)
+else()
+  list(APPEND weft_dependencies fmt::fmt)
+endif()
 
 # A frame larger than a stack's guard would jump over it, unless the compiler probes each page.
 set(weft_user_options -fstack-clash-protection)
