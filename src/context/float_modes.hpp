@@ -1,0 +1,56 @@
+// The floating-point control modes: rounding, trapping and flushing to zero.
+#pragma once
+
+#include <cfenv>
+#include <cstdint>
+
+namespace weft::detail {
+
+/// current() reads this thread's modes, standard() gives those that a process starts with, and
+/// apply() sets this thread's.
+struct FloatModes {
+#if defined(__x86_64__)
+  static FloatModes current() noexcept {
+    FloatModes modes;
+    asm volatile("stmxcsr %0; fnstcw %1" : "=m"(modes.mxcsr), "=m"(modes.x87_control));
+    return modes;
+  }
+  static FloatModes standard() noexcept { return {}; }
+  void apply() const noexcept {
+    asm volatile("ldmxcsr %0; fldcw %1" : : "m"(mxcsr), "m"(x87_control));
+  }
+
+  std::uint32_t mxcsr = 0x1f80;
+  std::uint16_t x87_control = 0x37f;
+#elif defined(__aarch64__)
+  static FloatModes current() noexcept {
+    FloatModes modes;
+    asm volatile("mrs %0, fpcr" : "=r"(modes.fpcr));
+    return modes;
+  }
+  static FloatModes standard() noexcept { return {}; }
+  void apply() const noexcept {
+    if (current().fpcr != fpcr) asm volatile("msr fpcr, %0" : : "r"(fpcr));
+  }
+
+  std::uint64_t fpcr = 0;
+#else
+  static FloatModes current() noexcept {
+    FloatModes modes;
+    fegetmode(&modes.modes);
+    return modes;
+  }
+  static FloatModes standard() noexcept {
+    const FloatModes before = current();
+    fesetmode(FE_DFL_MODE);
+    const FloatModes modes = current();
+    before.apply();
+    return modes;
+  }
+  void apply() const noexcept { fesetmode(&modes); }
+
+  femode_t modes{};
+#endif
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,107 @@
+// Switching stacks, with the thread's state that must travel along: errno and the exceptions.
+#pragma once
+
+#include <cstddef>
+
+#include "context/float_modes.hpp"
+#include "context/machine.hpp"
+#include "stack/stack.hpp"
+
+namespace weft::detail {
+
+/// __cxa_eh_globals of the Itanium C++ ABI.
+struct ExceptionState {
+  void* caught = nullptr;
+  unsigned uncaught = 0;
+#if defined(__arm__)
+  void* propagating = nullptr;
+#endif
+};
+
+/// Where one thread keeps that state. Look it up once, and never use it on another thread.
+struct ThreadSlots {
+  static ThreadSlots of_this_thread() noexcept;
+
+  int* error_number = nullptr;
+  ExceptionState* exceptions = nullptr;
+  bool hooked = false;  // sanitizers or rotating guards must see each switch; alike on all threads
+};
+
+struct SanitizerState;
+
+/// A place where execution can continue: ExecutionContext{} for the caller's own, whatever stack
+/// that is on, and ExecutionContext{stack} for one that start_context() is to enter.
+struct ExecutionContext {
+  ExecutionContext() = default;
+  explicit ExecutionContext(Stack* fresh) noexcept : stack{fresh} {}
+
+  void* sp = nullptr;
+  Stack* stack = nullptr;
+  ExceptionState exceptions;
+  int error_number = 0;
+
+  // Kept by hooked switches only.
+  Stack* suspended_on = nullptr;  // not `stack` if it was inside a RawFiber
+  SanitizerState* sanitizers = nullptr;
+};
+
+static_assert(offsetof(ExecutionContext, sp) == 0, "the assembly reads it through Exit::to");
+
+/// Whether ThreadSanitizer is to see all that precedes a switch as preceding all that follows it.
+/// A scheduler's switches must not, or they would hide the races between its fibers.
+enum class Ordering : bool { unordered, ordered };
+
+void* switch_hooked(ExecutionContext& from, ExecutionContext& to, void* message,
+                    MachineSwitch* machine, Ordering ordering) noexcept;
+void* start_hooked(ExecutionContext& from, Stack& stack, Entry entry, void* argument,
+                   MachineStart* machine, Ordering ordering) noexcept;
+
+inline void save_thread_state(const ThreadSlots& slots, ExecutionContext& context) noexcept {
+  context.error_number = *slots.error_number;
+  __builtin_memcpy(&context.exceptions, slots.exceptions, sizeof(ExceptionState));
+}
+
+inline void load_thread_state(const ThreadSlots& slots, const ExecutionContext& context) noexcept {
+  *slots.error_number = context.error_number;
+  __builtin_memcpy(slots.exceptions, &context.exceptions, sizeof(ExceptionState));
+}
+
+/// Suspends the caller into `from` and continues `to`, where `message` is returned. It may return
+/// on another thread, so `slots` is not touched after the switch.
+template <MachineSwitch* machine = weft_switch, Ordering ordering = Ordering::unordered>
+[[gnu::always_inline]] inline void* switch_context(const ThreadSlots& thread,
+                                                   ExecutionContext& from, ExecutionContext& to,
+                                                   void* message) noexcept {
+  const ThreadSlots slots = thread;
+  save_thread_state(slots, from);
+  load_thread_state(slots, to);
+  if (slots.hooked) [[unlikely]] {
+    return switch_hooked(from, to, message, machine, ordering);
+  }
+  return machine(&from.sp, to.sp, message);
+}
+
+/// Suspends the caller into `from` and calls `entry(argument)` at the top of `fresh.stack`, with no
+/// exceptions, an errno of zero and the caller's floating-point modes. It is a real call, so an
+/// entry that runs to its end leaves the processor's return predictor balanced.
+template <MachineStart* machine = weft_start, Ordering ordering = Ordering::unordered>
+[[gnu::always_inline]] inline void* start_context(const ThreadSlots& thread, ExecutionContext& from,
+                                                  ExecutionContext& fresh, Entry entry,
+                                                  void* argument) noexcept {
+  const ThreadSlots slots = thread;
+  save_thread_state(slots, from);
+  load_thread_state(slots, ExecutionContext{});
+  if (slots.hooked) [[unlikely]] {
+    return start_hooked(from, *fresh.stack, entry, argument, machine, ordering);
+  }
+  return machine(&from.sp, fresh.stack->top(), entry, argument);
+}
+
+/// An entry ends with `return leave_context(...)`, which continues `to` with `message`.
+inline Exit leave_context(const ThreadSlots& slots, ExecutionContext& /*dying*/,
+                          ExecutionContext& to, void* message) noexcept {
+  load_thread_state(slots, to);
+  return {&to, message};
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,43 @@
+#include "stack/stack_cache.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace weft::detail {
+namespace {
+
+constexpr std::size_t max_refill = 32;
+constexpr unsigned sweeps_to_age = 2;
+
+}  // namespace
+
+Stack* StackCache::refill(SizeClass size_class) {
+  // Large stacks come in smaller batches, so that idle ones do not hold much address space.
+  const std::size_t most = max_refill >> std::max(size_class - default_size_class, 0);
+  const StackList list =
+      take_old_stacks(size_class, std::max<std::size_t>(std::min(capacity_ / 2, most), 1));
+  size_.store(size() + list.count, relaxed);
+  return list.first;
+}
+
+void StackCache::sweep() noexcept {
+  for (Stack*& first : free_) {
+    Stack** link = &first;
+    while (*link != nullptr && ++(*link)->idle_sweeps < sweeps_to_age) link = &(*link)->next;
+    give_away_from(*link);
+  }
+}
+
+void StackCache::shrink_to(std::size_t stacks) noexcept {
+  for (Stack*& first : free_) {
+    Stack** link = &first;
+    for (; *link != nullptr && stacks > 0; --stacks) link = &(*link)->next;
+    give_away_from(*link);
+  }
+}
+
+void StackCache::give_away_from(Stack*& link) noexcept {
+  size_.store(size() - give_old_stacks(std::exchange(link, nullptr)), relaxed);
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,59 @@
+// The young generation of free stacks.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "base/atomic.hpp"
+#include "stack/old_pool.hpp"
+#include "stack/stack.hpp"
+
+namespace weft::detail {
+
+/// One for each thread, and touched by that thread only. Its owner calls flush() at the end.
+class StackCache {
+ public:
+  /// The stack that was used last. Throws a std::system_error that names the limit that was hit.
+  Stack* take(SizeClass size_class) {
+    Stack* stack = free_[size_class];
+    if (stack == nullptr) [[unlikely]] {
+      stack = refill(size_class);
+    }
+    free_[size_class] = stack->next;
+    size_.store(size() - 1, relaxed);
+    return stack;
+  }
+
+  /// The caller may still be running on `stack`: it stays in this cache until the next call.
+  void give(Stack* stack) noexcept {
+    if (size() >= capacity_) [[unlikely]] {
+      shrink_to(capacity_ / 2);
+    }
+    stack->idle_sweeps = 0;
+    stack->next = free_[stack->size_class];
+    free_[stack->size_class] = stack;
+    size_.store(size() + 1, relaxed);
+  }
+
+  void set_capacity(std::size_t stacks) noexcept { capacity_ = stacks; }
+
+  /// Moves stacks that the last few sweeps all found unused to the old pool.
+  void sweep() noexcept;
+
+  /// Moves all stacks to the old pool.
+  void flush() noexcept { shrink_to(0); }
+
+  /// May be read from any thread.
+  std::size_t size() const noexcept { return size_.load(relaxed); }
+
+ private:
+  Stack* refill(SizeClass size_class);
+  void shrink_to(std::size_t stacks) noexcept;
+  void give_away_from(Stack*& link) noexcept;
+
+  Atomic<std::size_t> size_{0};  // written by the owner only; orders nothing
+  std::size_t capacity_ = 4;
+  std::array<Stack*, size_class_count> free_{};  // warmest first
+};
+
+}  // namespace weft::detail
