@@ -4,7 +4,7 @@ if(NOT WEFT_BUILD_EXAMPLES OR NOT pages)
 endif()
 
 add_custom_command(OUTPUT blocks.cpp
-  COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/extract.py ${pages} > blocks.cpp
+  COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/extract.py ${pages} > blocks.cpp
   DEPENDS extract.py ${pages}
   VERBATIM)
 weft_add_test(docs_tests SOURCES runner.cpp blocks.cpp)
