@@ -89,17 +89,19 @@
 
 // void* name(void** save /* x0 */, void* resume /* x1 */, void* message /* x2 */)
 //
-// The jump variant is the same code. Under branch target identification only `ret` may go to a
+// The jump variants are the same code. Under branch target identification only `ret` may go to a
 // return address, which has no landing pad.
-.macro SWITCH name, jump, float_modes
+.macro SWITCH name, float_modes, aliases:vararg
 BEGIN \name
     SAVE \float_modes
     mov sp, x1
     RESTORE \float_modes, x2
 END \name
-    .globl \jump
-    .hidden \jump
-    .set \jump, \name
+  .irp alias, \aliases
+    .globl \alias
+    .hidden \alias
+    .set \alias, \name
+  .endr
 .endm
 
 // void* name(void** save /* x0 */, void* top /* x1 */, Entry entry /* x2 */, void* arg /* x3 */)
@@ -125,8 +127,8 @@ END \root
 .endm
 
     .text
-SWITCH weft_switch, weft_jump, 1
-SWITCH weft_switch_bare, weft_jump_bare, 0
+SWITCH weft_switch, 1, weft_jump_in, weft_jump_out
+SWITCH weft_switch_bare, 0, weft_jump_in_bare, weft_jump_out_bare
 START weft_start, weft_fiber_root, 1
 START weft_start_bare, weft_fiber_root_bare, 0
 

@@ -44,57 +44,64 @@
     .cfi_offset %r15, -56
 .endm
 
+.macro SAVE_ONE register
+    push \register
+    .cfi_adjust_cfa_offset 8
+    .cfi_rel_offset \register, 0
+.endm
+
+.macro RESTORE_ONE register
+    pop \register
+    .cfi_adjust_cfa_offset -8
+    .cfi_restore \register
+.endm
+
 // Suspends the running stack, and stores its pointer at (%rdi).
 .macro SAVE float_modes
-    sub $56, %rsp
-    .cfi_def_cfa_offset 64
+  .irp register, %rbp, %rbx, %r12, %r13, %r14, %r15
+    SAVE_ONE \register
+  .endr
+    sub $8, %rsp
+    .cfi_adjust_cfa_offset 8
   .if \float_modes
     stmxcsr (%rsp)
     fnstcw 4(%rsp)
+    movzwl 4(%rsp), %r8d
   .endif
-    mov %r15, 8(%rsp)
-    mov %r14, 16(%rsp)
-    mov %r13, 24(%rsp)
-    mov %r12, 32(%rsp)
-    mov %rbx, 40(%rsp)
-    mov %rbp, 48(%rsp)
-    DESCRIBE_FRAME
     mov %rsp, (%rdi)
 .endm
 
-// Continues the suspended stack at %rsp, and returns %rdx there.
+// Continues the suspended stack at %rsp, and returns %rdx there. With float_modes, %r8w holds the
+// present x87 control word.
 //
 // `ret` is predicted to go where the last call came from, which is right when both sides switch
 // from the same place, as under a scheduler. `jmp` is predicted from its own history, which is
 // right when two different places take turns, as with a generator.
 .macro RESTORE float_modes, ending
+    .cfi_remember_state
   .if \float_modes
-    ldmxcsr (%rsp)
-    fldcw 4(%rsp)
+    ldmxcsr (%rsp)              // cheaper than comparing, unlike the x87 word
+    cmp 4(%rsp), %r8w
+    jne 2f
   .endif
-    mov 8(%rsp), %r15
-    mov 16(%rsp), %r14
-    mov 24(%rsp), %r13
-    mov 32(%rsp), %r12
-    mov 40(%rsp), %rbx
-    mov 48(%rsp), %rbp
+1:  add $8, %rsp
+    .cfi_adjust_cfa_offset -8
+  .irp register, %r15, %r14, %r13, %r12, %rbx, %rbp
+    RESTORE_ONE \register
+  .endr
     mov %rdx, %rax
-    .cfi_restore %r15
-    .cfi_restore %r14
-    .cfi_restore %r13
-    .cfi_restore %r12
-    .cfi_restore %rbx
-    .cfi_restore %rbp
   .ifc \ending, ret
-    add $56, %rsp
-    .cfi_def_cfa_offset 8
     ret
   .else
-    mov 56(%rsp), %rcx
-    add $64, %rsp
-    .cfi_def_cfa_offset 0
+    pop %rcx
+    .cfi_adjust_cfa_offset -8
     .cfi_register %rip, %rcx
     notrack jmp *%rcx           // a return address has no landing pad
+  .endif
+    .cfi_restore_state
+  .if \float_modes
+2:  fldcw 4(%rsp)
+    jmp 1b
   .endif
 .endm
 
@@ -119,6 +126,10 @@ BEGIN \name
     .type \root, @function
 \root:
     call *%rdx                  // returns Exit{to /* rax */, message /* rdx */}
+  .if \float_modes
+    fnstcw -8(%rsp)
+    movzwl -8(%rsp), %r8d
+  .endif
     mov (%rax), %rsp
     DESCRIBE_FRAME
     RESTORE \float_modes, ret
@@ -128,8 +139,10 @@ END \root
     .text
 SWITCH weft_switch, 1, ret
 SWITCH weft_switch_bare, 0, ret
-SWITCH weft_jump, 1, jmp
-SWITCH weft_jump_bare, 0, jmp
+SWITCH weft_jump_in, 1, jmp     // a copy for each direction, since a jmp that always goes to the
+SWITCH weft_jump_out, 1, jmp    // same place is predicted sooner
+SWITCH weft_jump_in_bare, 0, jmp
+SWITCH weft_jump_out_bare, 0, jmp
 START weft_start, weft_fiber_root, 1
 START weft_start_bare, weft_fiber_root_bare, 0
 

@@ -23,8 +23,9 @@ using MachineStart = void*(void** save, void* top, Entry entry, void* argument) 
 // another of them may continue.
 #pragma GCC visibility push(hidden)
 extern "C" {
-MachineSwitch weft_switch, weft_switch_bare;  // fastest when both sides call from the same place
-MachineSwitch weft_jump, weft_jump_bare;      // fastest when two places take turns
+MachineSwitch weft_switch, weft_switch_bare;    // fastest when both sides call from the same place
+MachineSwitch weft_jump_in, weft_jump_in_bare;  // fastest when two places take turns,
+MachineSwitch weft_jump_out, weft_jump_out_bare;  // one calling _in and the other _out
 MachineStart weft_start, weft_start_bare;
 }
 #pragma GCC visibility pop

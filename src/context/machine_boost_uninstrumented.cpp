@@ -52,7 +52,8 @@ void* weft_start(void** save, void* top, Entry entry, void* argument) noexcept {
   return jump(fcontext::make_fcontext(top, stack_bytes(0), fiber_root), {save, argument, entry});
 }
 
-[[gnu::alias("weft_switch")]] MachineSwitch weft_switch_bare, weft_jump, weft_jump_bare;
+[[gnu::alias("weft_switch")]] MachineSwitch weft_switch_bare, weft_jump_in, weft_jump_in_bare,
+    weft_jump_out, weft_jump_out_bare;
 [[gnu::alias("weft_start")]] MachineStart weft_start_bare;
 }
 

@@ -17,7 +17,7 @@
 namespace weft::detail {
 namespace {
 
-// Lives in its stack's record.
+// Lives in its stack's record. A switch touches the first two cache lines only.
 struct RawRecord : RawState {
   bool keep_float_modes = true;
   std::uint8_t name_size = 0;
@@ -46,6 +46,7 @@ struct RawHost {
 struct RawThreadState {
   ThreadSlots slots;  // null until a switch needs them: a scheduled fiber may bring a body here
   RawHost* host = nullptr;
+  bool direct = false;  // it has both, and needs no hooks: one test for the fast path
 };
 
 // Read only by functions that are never inlined, and never after their switch.
@@ -68,6 +69,11 @@ pthread_key_t host_key() {
   return key;
 }
 
+const ThreadSlots& this_slots() noexcept {
+  if (raw_thread.slots.exceptions == nullptr) raw_thread.slots = ThreadSlots::of_this_thread();
+  return raw_thread.slots;
+}
+
 RawHost& this_host() {
   if (raw_thread.host != nullptr) return *raw_thread.host;
   const pthread_key_t key = host_key();
@@ -75,12 +81,8 @@ RawHost& this_host() {
   host->stacks.set_capacity(8);
   host->overflow.arm();
   pthread_setspecific(key, host.get());
+  raw_thread.direct = !this_slots().hooked;
   return *(raw_thread.host = host.release());
-}
-
-const ThreadSlots& this_slots() noexcept {
-  if (raw_thread.slots.exceptions == nullptr) raw_thread.slots = ThreadSlots::of_this_thread();
-  return raw_thread.slots;
 }
 
 RawRecord& record_of(void* state) noexcept {
@@ -93,27 +95,26 @@ std::string_view name_of_raw(const Stack& stack) noexcept {
 }
 
 template <MachineSwitch* keeping, MachineSwitch* bare>
-[[gnu::always_inline]] inline void* transfer_with(const ThreadSlots& slots, ExecutionContext& from,
-                                                  ExecutionContext& to, void* message,
-                                                  bool keep_float_modes) noexcept {
-  return keep_float_modes ? switch_context<keeping, Ordering::ordered>(slots, from, to, message)
-                          : switch_context<bare, Ordering::ordered>(slots, from, to, message);
-}
-
-template <MachineSwitch* keeping, MachineSwitch* bare>
 [[gnu::noinline]] void* transfer_slowly(ExecutionContext& from, ExecutionContext& to, void* message,
                                         bool keep_float_modes) noexcept {
-  return transfer_with<keeping, bare>(this_slots(), from, to, message, keep_float_modes);
+  const ThreadSlots& slots = this_slots();
+  return keep_float_modes ? switch_context<keeping, Ordering::ordered>(slots, from, to, message)
+                          : switch_context<bare, Ordering::ordered>(slots, from, to, message);
 }
 
 // Every path ends in a tail call, so that the switch back returns straight to the user's code.
 template <MachineSwitch* keeping, MachineSwitch* bare>
 [[gnu::always_inline]] inline void* transfer(const RawRecord& record, ExecutionContext& from,
                                              ExecutionContext& to, void* message) noexcept {
-  if (raw_thread.slots.exceptions == nullptr) [[unlikely]] {
+  if (!raw_thread.direct) [[unlikely]] {
     return transfer_slowly<keeping, bare>(from, to, message, record.keep_float_modes);
   }
-  return transfer_with<keeping, bare>(raw_thread.slots, from, to, message, record.keep_float_modes);
+  const ThreadSlots slots = raw_thread.slots;
+  save_thread_state(slots, from);
+  load_thread_state(slots, to);
+  // Saving the modes takes long enough to hide a taken branch.
+  if (__builtin_expect(record.keep_float_modes, false)) return keeping(&from.sp, to.sp, message);
+  return bare(&from.sp, to.sp, message);
 }
 
 [[gnu::noinline]] Exit finish_raw(RawRecord& record) noexcept {
@@ -147,15 +148,14 @@ Exit enter_raw(void* state) noexcept {
   }
 }
 
-[[noreturn, gnu::cold]] void throw_not_suspended(const RawState* state) {
-  const bool done = state == nullptr || state->status == RawStatus::done;
-  throw std::logic_error{
-      done ? "weft: cannot resume a RawFiber or Generator that has ended or was moved from"
-           : "weft: cannot resume a RawFiber or Generator that is already running"};
-}
-
-[[noreturn, gnu::cold]] void throw_modes_differ() {
-  throw std::logic_error{"weft: switch_to needs two RawFibers with the same keep_float_modes"};
+void require_suspended(const RawState* state) {
+  if (state == nullptr || state->status == RawStatus::done) {
+    throw std::logic_error{
+        "weft: cannot resume a RawFiber or Generator that has ended or was moved from"};
+  }
+  if (state->status != RawStatus::suspended) {
+    throw std::logic_error{"weft: cannot resume a RawFiber or Generator that is already running"};
+  }
 }
 
 // A fiber that is being destroyed is told so again, without a switch.
@@ -165,7 +165,14 @@ Exit enter_raw(void* state) noexcept {
       "weft: only its own body can suspend a RawFiber or yield from a Generator"};
 }
 
-[[gnu::cold, gnu::noinline]] void* resume_on_new_thread(RawState* state) {
+[[gnu::cold, gnu::noinline]] void* refuse_to_switch(RawState* state, const RawState* next) {
+  if (state->status != RawStatus::running) return refuse_to_suspend(state);
+  require_suspended(next);
+  throw std::logic_error{"weft: switch_to needs two RawFibers with the same keep_float_modes"};
+}
+
+[[gnu::cold, gnu::noinline]] void* check_and_resume(RawState* state) {
+  require_suspended(state);
   this_host();
   return raw_resume(state);
 }
@@ -216,7 +223,7 @@ Exit enter_raw(void* state) noexcept {
   RawRecord& record = record_of(state);
   if (record.status == RawStatus::suspended) {
     record.status = RawStatus::unwinding;
-    transfer<weft_jump, weft_jump_bare>(record, record.resumer, record.own, state);
+    transfer<weft_jump_in, weft_jump_in_bare>(record, record.resumer, record.own, state);
     if (record.failure) report_lost(record.failure);
   } else if (record.status != RawStatus::done) {
     fatal(
@@ -226,26 +233,30 @@ Exit enter_raw(void* state) noexcept {
 }
 
 [[gnu::noinline]] void* raw_resume(RawState* state) {
-  if (state == nullptr || state->status != RawStatus::suspended) throw_not_suspended(state);
-  if (raw_thread.host == nullptr) return resume_on_new_thread(state);
+  if (state == nullptr || state->status != RawStatus::suspended) return check_and_resume(state);
+  if (!raw_thread.direct) [[unlikely]] {
+    if (raw_thread.host == nullptr) return check_and_resume(state);
+  }
   RawRecord& record = record_of(state);
   record.status = RawStatus::running;
-  return transfer<weft_jump, weft_jump_bare>(record, record.resumer, record.own, nullptr);
+  return transfer<weft_jump_in, weft_jump_in_bare>(record, record.resumer, record.own, nullptr);
 }
 
 [[gnu::noinline]] void* raw_suspend(RawState* state) {
   if (state->status != RawStatus::running) return refuse_to_suspend(state);
   RawRecord& record = record_of(state);
   record.status = RawStatus::suspended;
-  return transfer<weft_jump, weft_jump_bare>(record, record.own, record.resumer, nullptr);
+  return transfer<weft_jump_out, weft_jump_out_bare>(record, record.own, record.resumer, nullptr);
 }
 
 [[gnu::noinline]] void* raw_switch(RawState* state, RawState* next) {
-  if (state->status != RawStatus::running) return refuse_to_suspend(state);
-  if (next == nullptr || next->status != RawStatus::suspended) throw_not_suspended(next);
+  if (state->status != RawStatus::running || next == nullptr ||
+      next->status != RawStatus::suspended ||
+      record_of(state).keep_float_modes != record_of(next).keep_float_modes) {
+    return refuse_to_switch(state, next);
+  }
   RawRecord& from = record_of(state);
   RawRecord& to = record_of(next);
-  if (from.keep_float_modes != to.keep_float_modes) throw_modes_differ();
   from.status = RawStatus::suspended;
   to.status = RawStatus::running;
   to.resumer = from.resumer;

@@ -16,8 +16,14 @@ namespace {
 constexpr std::size_t max_slab_bytes = std::size_t{256} << 20;
 constexpr int populate_write = 23;  // MADV_POPULATE_WRITE, which older headers lack
 
-// Leaves 1,728 bytes of frames in the same 4 KiB page as the header: a waiting fiber's only page.
-constexpr std::size_t stagger_lines = 32;
+// A wide stagger uses nearly all sets of the L1 cache, which speeds up switching among a hundred
+// fibers by a fifth. Beyond a few hundred that cache is lost anyway, and memory counts: a narrow
+// stagger leaves 1,728 bytes of frames in the header's 4 KiB page, a waiting fiber's only one.
+constexpr std::size_t wide_stagger_lines = 59;
+constexpr std::size_t narrow_stagger_lines = 32;
+constexpr std::size_t wide_slabs = 8;
+
+Atomic<std::size_t> mapped_slabs{0};  // counted by map() and unmap(); orders nothing
 
 // Pushed with release by each Slab's constructor; pairs with newest().
 Atomic<Slab*> newest_slab{nullptr};
@@ -54,6 +60,8 @@ bool Slab::map() noexcept {
     slots /= 2;
     if (slots == 0) return false;
   }
+  const bool wide = mapped_slabs.fetch_add(1, relaxed) < wide_slabs;
+  stagger_lines_.store(wide ? wide_stagger_lines : narrow_stagger_lines, relaxed);
   slots_.store(slots, relaxed);
   base_.store(base, release);
 
@@ -65,7 +73,10 @@ bool Slab::map() noexcept {
 
 bool Slab::unmap() noexcept {
   std::byte* base = base_.exchange(nullptr, relaxed);
-  if (munmap(base, slots_.load(relaxed) * slot_bytes_) == 0) return true;
+  if (munmap(base, slots_.load(relaxed) * slot_bytes_) == 0) {
+    mapped_slabs.fetch_sub(1, relaxed);
+    return true;
+  }
   // Neighbouring slabs merge into one mapping, and a hole in that needs one more.
   base_.store(base, release);
   return false;
@@ -111,7 +122,7 @@ void Slab::discard(SlotSet slots) noexcept {
 
 Stack* Slab::stack_at(unsigned slot) const noexcept {
   // The step is coprime to the number of lines, and keeps consecutive stacks well apart.
-  const std::size_t stagger = std::size_t{slot} * 11 % stagger_lines * cache_line;
+  const std::size_t stagger = std::size_t{slot} * 11 % stagger_lines_.load(relaxed) * cache_line;
   return reinterpret_cast<Stack*>(slot_at(slot + 1) - stagger - Stack::record_bytes) - 1;
 }
 

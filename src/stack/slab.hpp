@@ -60,6 +60,7 @@ class Slab {
   // Written by the one thread that maps or unmaps. The release of base_ pairs with find().
   Atomic<std::byte*> base_{nullptr};
   Atomic<std::size_t> slots_{0};
+  Atomic<std::size_t> stagger_lines_{1};
   const std::size_t slot_bytes_;
   Slab* older_ = nullptr;
   const SizeClass size_class_;

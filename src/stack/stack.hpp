@@ -1,6 +1,6 @@
 // One guarded stack, described by a header that lives at its own top.
 //
-//   high | stagger  | 0 to 31 cache lines, so that the tops of many stacks use different cache sets
+//   high | stagger  | some cache lines, so that the tops of many stacks use different cache sets
 //        | record   | the user's control block
 //        | Stack    | <- top()
 //        | frames   |

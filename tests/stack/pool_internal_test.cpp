@@ -43,20 +43,30 @@ TEST(StackSizes, RoundUpToAPowerOfTwo) {
   }
 }
 
-TEST(StackCache, EveryStackHasItsFullSizeAndRoomForFramesInItsFirstPage) {
+TEST(StackCache, EveryStackHasItsFullSizeAndTheTopsAreStaggered) {
   StackCache cache;
   std::set<std::uintptr_t> offsets;
   for (Stack* stack : take_many(cache, 64)) {
     const auto top = std::uintptr_t(stack->top());
     EXPECT_GE(top - std::uintptr_t(stack->bottom()), stack_bytes(own_class));
     EXPECT_EQ(std::uintptr_t(stack->record()) % 64, 0U);
-    EXPECT_GE(top % 4096, 1700U);
     offsets.insert(top % 4096);
     std::memset(stack->bottom(), 1, top - std::uintptr_t(stack->bottom()));
     std::memset(stack->record(), 1, Stack::record_bytes);
     cache.give(stack);
   }
-  EXPECT_EQ(offsets.size(), 32U);
+  EXPECT_GE(offsets.size(), 24U);
+  cache.flush();
+}
+
+TEST(StackCache, AllButTheFirstStacksHaveRoomForAWaitingFiberInOnePage) {
+  StackCache cache;
+  std::size_t cramped = 0;
+  for (Stack* stack : take_many(cache, 2000)) {
+    if (std::uintptr_t(stack->top()) % 4096 < 1700) ++cramped;
+    cache.give(stack);
+  }
+  EXPECT_LT(cramped, 300U);
   cache.flush();
 }
 

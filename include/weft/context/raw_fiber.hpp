@@ -31,8 +31,8 @@ enum class RawStatus : std::uint8_t { suspended, running, unwinding, done };
 
 // The part of a raw fiber's state that inline code reads.
 struct RawState {
-  RawStatus status = RawStatus::running;
   void* yielded = nullptr;
+  RawStatus status = RawStatus::running;
 };
 
 using RawBody = void (*)(void* argument, RawState& state);
