@@ -35,6 +35,9 @@ void* jump(void* resume, Hop hop) noexcept {
 }
 
 void fiber_root(fcontext::transfer_t transfer) noexcept {
+#if defined(__x86_64__) || defined(__aarch64__)
+  *static_cast<void* volatile*>(__builtin_frame_address(0)) = nullptr;  // ends the chain of frames
+#endif
   const Hop hop = land(transfer);
   const Exit exit = hop.entry(hop.message);
   jump(exit.to->sp, {nullptr, exit.message});

@@ -48,12 +48,18 @@ class Rotation {
   bool add(Stack& stack) noexcept {
     const bool may_rotate = guards_rotate();
     const std::lock_guard lock{mutex_};
-    if (!may_rotate || permanent_ < permanent_budget_) {
-      if (!set_access(stack, PROT_NONE)) return false;
-      ++permanent_;
-      stack.guard.store(Guard::permanent, relaxed);
-    } else {
+    const bool permanent = !may_rotate || permanent_ < permanent_budget_;
+    if (!permanent && count_ >= rotating_budget_) {
       stack.guard.store(Guard::lifted, relaxed);
+      return true;
+    }
+    // Even a rotating guard is made now, when a lack of mappings can still be thrown.
+    if (!set_access(stack, PROT_NONE)) return false;
+    stack.guard.store(permanent ? Guard::permanent : Guard::idle, relaxed);
+    if (permanent) {
+      ++permanent_;
+    } else {
+      place(stack, count_++);
     }
     return true;
   }
