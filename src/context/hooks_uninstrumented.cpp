@@ -118,6 +118,15 @@ template <class Switch>
   return message;
 }
 
+[[gnu::noinline]] void* switch_fully_hooked(ExecutionContext& from, ExecutionContext& to,
+                                            void* message, MachineSwitch* machine,
+                                            Ordering ordering) noexcept {
+  from.suspended_on = move_to(to.suspended_on);
+  if (to.sanitizers == nullptr) return machine(&from.sp, to.sp, message);
+  return switch_sanitized(from, *to.sanitizers, ordering,
+                          [=, &from, &to] { return machine(&from.sp, to.sp, message); });
+}
+
 struct Launch {
   Entry entry;
   void* argument;
@@ -135,12 +144,15 @@ Exit enter_hooked(void* launch_on_old_stack) noexcept {
 
 }  // namespace
 
+// Most switches on an old kernel have nothing to do, and take this path without making a frame.
 void* switch_hooked(ExecutionContext& from, ExecutionContext& to, void* message,
                     MachineSwitch* machine, Ordering ordering) noexcept {
-  from.suspended_on = move_to(to.suspended_on);
-  if (to.sanitizers == nullptr) return machine(&from.sp, to.sp, message);
-  return switch_sanitized(from, *to.sanitizers, ordering,
-                          [=, &from, &to] { return machine(&from.sp, to.sp, message); });
+  if (to.sanitizers != nullptr || has_rotating_guard(running_stack) ||
+      has_rotating_guard(to.suspended_on)) [[unlikely]] {
+    return switch_fully_hooked(from, to, message, machine, ordering);
+  }
+  from.suspended_on = std::exchange(running_stack, to.suspended_on);
+  return machine(&from.sp, to.sp, message);
 }
 
 void* start_hooked(ExecutionContext& from, Stack& stack, Entry entry, void* argument,

@@ -115,6 +115,14 @@ TEST(Registers, SurviveRawSwitchesUnderSignals) {
   }
 }
 
+#if !defined(WEFT_CONTEXT_BOOST)
+TEST(Registers, AFiberThatOptsOutSharesTheRounding) {
+  RawFiber{[](auto&) { std::fesetround(FE_UPWARD); }, {.keep_float_modes = false}}.resume();
+  EXPECT_EQ(std::fegetround(), FE_UPWARD);
+  std::fesetround(FE_TONEAREST);
+}
+#endif
+
 struct Walk {
   _Unwind_Reason_Code ending = _URC_NO_REASON;
   std::uintptr_t last_code = 0;

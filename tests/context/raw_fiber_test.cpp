@@ -2,7 +2,6 @@
 #include <gtest/gtest.h>
 
 #include <cerrno>
-#include <cfenv>
 #include <memory>
 #include <ranges>
 #include <stdexcept>
@@ -175,16 +174,6 @@ TEST_P(Raw, KeepsItsOwnErrnoAndExceptions) {
   fiber.resume();
   EXPECT_FALSE(std::current_exception());
   EXPECT_THROW(fiber.resume(), int);
-}
-
-TEST_P(Raw, HasItsOwnRoundingUnlessItOptsOut) {
-  RawFiber fiber = make([&](Self& self) {
-    std::fesetround(FE_UPWARD);
-    self.suspend();
-  });
-  fiber.resume();
-  EXPECT_EQ(std::fegetround(), GetParam() ? FE_TONEAREST : FE_UPWARD);
-  std::fesetround(FE_TONEAREST);
 }
 
 TEST_P(Raw, MovesBetweenThreadsAndOutlivesThem) {

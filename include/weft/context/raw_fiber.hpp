@@ -18,7 +18,7 @@ struct RawFiberOptions {
   std::size_t stack_size = std::size_t{256} * 1024;
 
   /// Whether it has floating-point modes (rounding, traps) of its own, starting with its creator's.
-  /// If false it shares those of whoever resumes it, and on x86-64 switches faster.
+  /// If false it switches faster, but a change of modes on either side may reach the other.
   bool keep_float_modes = true;
 
   /// Shown if its stack overflows. The first 64 bytes are copied.
