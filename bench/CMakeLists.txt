@@ -1,3 +1,4 @@
+add_subdirectory(switch)
 file(GLOB comparison CONFIGURE_DEPENDS compare/CMakeLists.txt)
 if(comparison)
   add_subdirectory(compare)

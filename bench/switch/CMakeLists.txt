@@ -1,0 +1,10 @@
+find_package(benchmark CONFIG QUIET)
+find_package(Boost CONFIG QUIET COMPONENTS context)
+if(NOT benchmark_FOUND OR NOT Boost_FOUND OR NOT WEFT_CONTEXT STREQUAL "asm")
+  message(STATUS "Skipping bench_switch: it needs Google Benchmark, Boost.Context and WEFT_CONTEXT=asm")
+  return()
+endif()
+
+add_executable(bench_switch switch.cpp ${switch_source})
+target_include_directories(bench_switch PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(bench_switch PRIVATE weft::weft benchmark::benchmark Boost::context)
