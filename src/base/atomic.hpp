@@ -19,6 +19,14 @@ inline constexpr auto release = std::memory_order_release;
 inline constexpr auto acq_rel = std::memory_order_acq_rel;
 inline constexpr auto seq_cst = std::memory_order_seq_cst;
 
+inline void full_fence() noexcept {
+#ifdef __SANITIZE_THREAD__
+  __sync_synchronize();  // GCC warns of the standard fence here, though no data depends on ours
+#else
+  std::atomic_thread_fence(seq_cst);
+#endif
+}
+
 /// The free half of an asymmetric fence. It orders only against heavy_fence().
 inline void light_fence() noexcept { std::atomic_signal_fence(seq_cst); }
 

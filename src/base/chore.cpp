@@ -10,6 +10,10 @@
 
 namespace weft::detail {
 
+namespace {
+constinit thread_local bool serves_chores = false;
+}  // namespace
+
 class ChoreThread {
  public:
   void schedule(Chore& chore, Nanos when) {
@@ -34,6 +38,7 @@ class ChoreThread {
 
  private:
   void serve() {
+    serves_chores = true;
     std::unique_lock lock{mutex_};
     while (true) {
       const Nanos now = monotonic_now();
@@ -94,6 +99,8 @@ bool Chore::try_schedule(Nanos when) noexcept {
     return false;
   }
 }
+
+bool on_chore_thread() noexcept { return serves_chores; }
 
 void stop_chores() { immortal<ChoreThread>().stop(); }
 

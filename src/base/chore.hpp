@@ -35,6 +35,9 @@ class Chore {
   bool listed_ = false;
 };
 
+/// Users' code must not run on the background thread, where it would hold up every chore.
+bool on_chore_thread() noexcept;
+
 /// Finishes the pending chores and joins the background thread, unless one of them is still needed.
 /// A later schedule() starts it again.
 void stop_chores();

@@ -13,6 +13,8 @@ namespace weft::detail {
 /// One for each thread, and touched by that thread only. Its owner calls flush() at the end.
 class StackCache {
  public:
+  static constexpr std::size_t default_capacity = 4;
+
   /// The stack that was used last. Throws a std::system_error that names the limit that was hit.
   Stack* take(SizeClass size_class) {
     Stack* stack = free_[size_class];
@@ -52,7 +54,7 @@ class StackCache {
   void give_away_from(Stack*& link) noexcept;
 
   Atomic<std::size_t> size_{0};  // written by the owner only; orders nothing
-  std::size_t capacity_ = 4;
+  std::size_t capacity_ = default_capacity;
   std::array<Stack*, size_class_count> free_{};  // warmest first
 };
 

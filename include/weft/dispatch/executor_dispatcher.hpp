@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+#include <weft/fiber/dispatcher.hpp>
+
+namespace weft {
+
+/// Runs fibers on any executor that accepts a callable:
+///
+///     weft::ExecutorDispatcher on_asio{[&](auto work) { asio::post(io_context, work); }};
+///
+/// `submit` is called from any thread. What it gets can be copied, and must be called once, later.
+template <class Submit>
+class ExecutorDispatcher final : public Dispatcher {
+ public:
+  explicit ExecutorDispatcher(Submit submit) : submit_{std::move(submit)} {}
+
+  void dispatch(Runnable work) override {
+    submit_([shared = std::make_shared<Runnable>(std::move(work))] { (*shared)(); });
+  }
+
+ private:
+  Submit submit_;
+};
+
+}  // namespace weft

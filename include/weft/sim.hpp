@@ -1,0 +1,4 @@
+// Virtual time and chosen schedules, for your own tests.
+#pragma once
+
+#include <weft/sim/run.hpp>

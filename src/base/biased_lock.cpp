@@ -1,0 +1,94 @@
+#include "base/biased_lock.hpp"
+
+#include <algorithm>
+
+#include "base/kernel.hpp"
+
+namespace weft::detail {
+namespace {
+
+constexpr std::uint32_t spins_between_reviews = 256;
+constexpr unsigned streak_for_bias = 16;  // doubled by each revocation of that lock
+constexpr std::uint8_t most_revocations = 11;
+
+// A heavy fence interrupts every core that runs this process, and undoes one resume(). So resumes
+// are rationed over the whole process, and a thread whose biases do not last waits ever longer.
+constexpr Nanos between_resumes = 100 * microsecond;
+constexpr Nanos lasting = 2 * millisecond;
+constexpr Nanos longest_penalty = 16 * millisecond;
+
+// Any thread advances it, once for each resume. It orders nothing.
+std::atomic<Nanos> next_resume{0};
+
+}  // namespace
+
+void Bias::resume() noexcept {
+  key_.store(reinterpret_cast<std::uintptr_t>(this), relaxed);
+  // Pairs with the fence in BiasedLock::revoke(): either the revoker sees our key and suspends us,
+  // or we see that its lock has no owner.
+  full_fence();
+}
+
+void Bias::suspend() noexcept {
+  const auto in_force = reinterpret_cast<std::uintptr_t>(this);
+  for (Backoff backoff;; backoff.pause()) {
+    std::uintptr_t key = key_.load(acquire);
+    if (key == suspended) return;
+    if (key == in_force && key_.compare_exchange_strong(key, suspending, relaxed)) {
+      heavy_fence();
+      key_.store(suspended, release);
+      return;
+    }
+  }
+}
+
+void Bias::resume_if_due() noexcept {
+  spins_until_review_ = spins_between_reviews;
+  if (key_.load(acquire) != suspended) return;
+  const Nanos now = monotonic_now();
+  if (resumed_at_ != 0) {
+    const bool lasted = now - resumed_at_ > lasting;
+    penalty_ = lasted ? 0 : std::min(2 * penalty_ + 10 * microsecond, longest_penalty);
+    resume_at_ = now + penalty_;
+    resumed_at_ = 0;
+  }
+  if (now < resume_at_) return;
+  Nanos permit = next_resume.load(std::memory_order_relaxed);
+  if (now < permit || !heavy_fence_available()) return;
+  if (!next_resume.compare_exchange_strong(permit, now + between_resumes)) return;
+  resumed_at_ = now;
+  resume();
+}
+
+void BiasedLock::lock_by_spinning(Bias& me) noexcept {
+  if (--me.spins_until_review_ == 0) me.resume_if_due();
+  if (taken_.exchange(true, acquire)) [[unlikely]] {
+    Backoff backoff;
+    do {
+      backoff.pause();
+    } while (taken_.load(relaxed) || taken_.exchange(true, acquire));
+  }
+  auto* const owner = reinterpret_cast<Bias*>(owner_.load(relaxed));
+  if (owner == &me) return;
+  if (owner != nullptr) revoke(*owner);
+  bias_if_habitual(me);
+}
+
+void BiasedLock::revoke(Bias& owner) noexcept {
+  owner_.store(0, relaxed);
+  full_fence();  // pairs with the fence in Bias::resume()
+  owner.suspend();
+  for (Backoff backoff; owner.held_.load(acquire) == this;) backoff.pause();
+  if (revocations_ < most_revocations) ++revocations_;
+  streak_ = 0;
+}
+
+void BiasedLock::bias_if_habitual(Bias& me) noexcept {
+  const auto address = reinterpret_cast<std::uintptr_t>(&me);
+  const auto taker = static_cast<std::uint32_t>(address / alignof(Bias));
+  streak_ = taker == last_taker_ ? streak_ + 1 : 0;
+  last_taker_ = taker;
+  if (streak_ == streak_for_bias << revocations_) owner_.store(address, relaxed);
+}
+
+}  // namespace weft::detail

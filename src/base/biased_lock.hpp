@@ -1,0 +1,101 @@
+// A spin lock that costs no atomic instruction while only one thread uses it.
+//
+// Most jobs, queues and channels are only ever touched by one worker. Such a lock is biased to that
+// worker, which takes it by naming it in its own Bias. Any other thread takes the spin lock
+// instead, removes the lock's bias, and suspends all of the owner's biases with one heavy fence.
+// The owner then spins like everyone else, and resumes its biases after a while.
+#pragma once
+
+#include <cstdint>
+
+#include "base/atomic.hpp"
+#include "base/clock.hpp"
+
+namespace weft::detail {
+
+class BiasedLock;
+
+/// One thread's side of the locks that are biased to it. It must outlive them all.
+class Bias {
+ public:
+  /// Lets locks favour this thread from now on. The owning thread calls it.
+  void resume() noexcept;
+
+ private:
+  friend class BiasedLock;
+  enum : std::uintptr_t { suspended = 1, suspending = 2 };
+
+  void suspend() noexcept;
+  void resume_if_due() noexcept;
+
+  // The lock that the owner holds by bias. Only the owner writes it. Its release store pairs with
+  // the acquire load in BiasedLock::revoke().
+  Atomic<const BiasedLock*> held_{nullptr};
+  // This object's address while biases are in force. The owner writes that, and revokers write the
+  // other values.
+  Atomic<std::uintptr_t> key_{suspended};
+
+  // The owner's policy for resuming.
+  std::uint32_t spins_until_review_ = 64;
+  Nanos resumed_at_ = 0;
+  Nanos resume_at_ = 0;
+  Nanos penalty_ = 0;
+};
+
+/// All zero bytes are an unlocked, unbiased lock. Its holder must not suspend.
+class BiasedLock {
+ public:
+  BiasedLock() = default;
+  explicit BiasedLock(Bias& creator) noexcept
+      : owner_{reinterpret_cast<std::uintptr_t>(&creator)} {}
+
+  void lock(Bias& me) noexcept {
+    if (me.held_.load(relaxed) == nullptr) [[likely]] {
+      me.held_.store(this, release);
+      // Pairs with the heavy fence in Bias::suspend(): either we see that the bias is gone, or the
+      // revoker sees that we hold the lock.
+      light_fence();
+      if (owner_.load(relaxed) == me.key_.load(relaxed)) [[likely]]
+        return;
+      me.held_.store(nullptr, release);
+    }
+    lock_by_spinning(me);
+  }
+
+  void unlock(Bias& me) noexcept {
+    if (me.held_.load(relaxed) == this) [[likely]] {
+      me.held_.store(nullptr, release);
+    } else {
+      taken_.store(false, release);
+    }
+  }
+
+ private:
+  void lock_by_spinning(Bias& me) noexcept;
+  void revoke(Bias& owner) noexcept;
+  void bias_if_habitual(Bias& me) noexcept;
+
+  // The favoured Bias, or 0. Written with the spin lock held.
+  Atomic<std::uintptr_t> owner_{0};
+  // The spin lock. The acquire exchange pairs with the release store in unlock().
+  Atomic<bool> taken_{false};
+
+  // Guarded by the spin lock: who took it last, how often in a row, and how often that misled us.
+  std::uint8_t revocations_ = 0;
+  std::uint16_t streak_ = 0;
+  std::uint32_t last_taker_ = 0;
+};
+
+class [[nodiscard]] Locked {
+ public:
+  Locked(Bias& me, BiasedLock& lock) noexcept : me_{me}, lock_{lock} { lock_.lock(me_); }
+  Locked(const Locked&) = delete;
+  Locked& operator=(const Locked&) = delete;
+  ~Locked() { lock_.unlock(me_); }
+
+ private:
+  Bias& me_;
+  BiasedLock& lock_;
+};
+
+}  // namespace weft::detail

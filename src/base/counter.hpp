@@ -1,0 +1,21 @@
+#pragma once
+
+#include "base/atomic.hpp"
+
+namespace weft::detail {
+
+/// A number with one writer at a time, which any thread may peek at. It orders nothing, and costs
+/// what a plain integer does.
+template <class T>
+class Counter {
+ public:
+  T get() const noexcept { return value_.load(relaxed); }
+  void set(T value) noexcept { value_.store(value, relaxed); }
+  void add(T amount = 1) noexcept { set(get() + amount); }
+  void subtract(T amount = 1) noexcept { set(get() - amount); }
+
+ private:
+  Atomic<T> value_{0};
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,188 @@
+#include "dispatch/worker.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include "time/timers.hpp"
+
+namespace weft::detail {
+namespace {
+
+// A tick reads the clock and visits the worker's own stack. The turns between ticks adapt, so that
+// they come about this often whether fibers run for nanoseconds or milliseconds.
+constexpr Nanos tick_period = 20 * microsecond;
+constexpr std::int32_t most_turns_per_tick = 1024;
+constexpr std::int32_t turns_after_idling = 16;
+
+constexpr Nanos first_promotion = millisecond;
+constexpr Nanos slowest_promotion = 64 * millisecond;
+
+constexpr std::size_t stacks_per_worker = 1024;
+
+void unblock_fault_signals() noexcept {
+  sigset_t faults;
+  sigemptyset(&faults);
+  sigaddset(&faults, SIGSEGV);
+  pthread_sigmask(SIG_UNBLOCK, &faults, nullptr);
+}
+
+}  // namespace
+
+Worker::Worker(Pool& owner, std::size_t position)
+    : Processor{owner.face, owner.idle, owner.modes},
+      index{position},
+      owner_{owner},
+      thief_{owner, *this},
+      placement_cursor_{position} {
+  const auto others = static_cast<std::uint32_t>(owner.options.max_threads - 1);
+  placements_per_resident_ = owner.is_elastic() ? UINT32_MAX : 2 * others;
+  last_seen_.set(never);
+}
+
+void Worker::serve() noexcept {
+  Thread& thread = this_thread();
+  unblock_fault_signals();
+  memory_ = ThreadMemory::above(__builtin_frame_address(0));
+  thread.stacks.set_capacity(stacks_per_worker);
+  thread.processor = this;
+  host_ = &thread;
+  searching_ = true;  // the pool counted us as a searcher
+  scheduling_ = true;
+  for (Work* work = wait_for_work(); work != nullptr;) {
+    run(*work);
+    work = pick();
+    if (work == nullptr) work = wait_for_work();
+  }
+  thread.processor = nullptr;
+  thread.stacks.set_capacity(StackCache::default_capacity);
+}
+
+void Worker::call_for_help() noexcept {
+  if (!scheduling_) owner_.call_spare();
+}
+
+Work* Worker::pick() noexcept {
+  while (handoff == nullptr) {
+    if (turns_until_tick_ <= 0) tick();
+    if (handoff != nullptr) break;
+    inbox_.move_to(pinned_);
+    if (pinned_.empty() && deque.looks_empty()) return nullptr;
+    handoff = Processor::next(*host_, After::suspending);
+  }
+  return std::exchange(handoff, nullptr);
+}
+
+void Worker::run(Work& work) noexcept {
+  const bool ours = DispatchAccess::pool_of(*work.dispatcher) == pool;
+  if (work.is_fiber()) {
+    if (work.home != nullptr && work.home != this && !take_in(static_cast<Fiber&>(work))) return;
+  } else if (ours && work.pinned && !work.placed && placements_due_ != 0) {
+    if (send_elsewhere(work)) return;
+  }
+  if (!deque.looks_empty() && owner_.idle.wants_work()) owner_.call_spare();
+  scheduling_ = false;
+  if (work.dispatcher == pool) {
+    run_direct(*host_, work);
+  } else {
+    run_hosted(*host_, work, ours ? this : nullptr);
+  }
+  scheduling_ = true;
+}
+
+// The safety net for Migrating fibers. Returns false if the fiber has to resume where it was.
+bool Worker::take_in(Fiber& migrant) noexcept {
+  auto& previous = static_cast<Worker&>(*migrant.home);
+  if (previous.memory_.is_referenced_by(migrant.context)) {
+    held_back_.add();
+    previous.post(migrant);
+    return false;
+  }
+  migrations_.add();
+  admit(migrant);
+  previous.emigrants_.fetch_add(1, release);
+  return true;
+}
+
+void Worker::tick() noexcept {
+  const Nanos now = monotonic_now();
+  const Nanos elapsed = std::max<Nanos>(now - last_seen_.get(), 1);
+  const Nanos fitting = turns_per_tick_ * tick_period / elapsed;
+  const Nanos most = std::min(4 * turns_per_tick_, most_turns_per_tick);
+  restart_turns(static_cast<std::int32_t>(std::clamp<Nanos>(fitting, 1, most)));
+  last_seen_.set(now);
+
+  gather(now);
+  promote_oldest(now);
+  if (now >= next_rescue_) {
+    next_rescue_ = now + stuck_after / 2;
+    thief_.rescue(*host_, now);
+  }
+  if (now >= next_sweep_) {
+    next_sweep_ = now + second;
+    host_->stacks.sweep();
+  }
+}
+
+void Worker::restart_turns(std::int32_t turns) noexcept {
+  switches_.add(static_cast<std::uint64_t>(turns_per_tick_ - std::max(turns_until_tick_, 0)));
+  turns_until_tick_ = turns_per_tick_ = turns != 0 ? turns : turns_after_idling;
+}
+
+// Brings in everything that becomes runnable without this worker's doing.
+void Worker::gather(Nanos now) noexcept {
+  if (ThreadTimers* timers = host_->timers) {
+    timers->own.fire_due(*host_, now);
+    timers->watched.fire_due(*host_, now);
+  }
+  if (owner_.has_injected()) {
+    Queue<Work> share = owner_.take_injected();
+    while (Work* work = share.pop()) deque.push(host_->bias, Lane::woken, *work);
+  }
+}
+
+// In a tree of spawns the oldest is the largest, and starting it early buries the path that is
+// being worked on, with its stacks. So promotions slow down for as long as they make the lane grow.
+void Worker::promote_oldest(Nanos now) noexcept {
+  const std::uint32_t size = deque.size(Lane::spawned);
+  const std::uint32_t departures = deque.departures(Lane::spawned);
+  if (size == 0) {
+    promotion_ = {};
+    return;
+  }
+  if (promotion_.interval == 0 || departures != promotion_.departures) {
+    promotion_.interval = std::max(promotion_.interval, first_promotion);
+    promotion_.due = now + promotion_.interval;
+  } else if (promotion_.just_done && size > promotion_.size_after + 1) {
+    promotion_.interval = std::min(2 * promotion_.interval, slowest_promotion);
+    promotion_.due = now + promotion_.interval;
+  }
+  promotion_.just_done = now >= promotion_.due;
+  if (promotion_.just_done) handoff = deque.pop_oldest(host_->bias, Lane::spawned);
+  promotion_.departures = deque.departures(Lane::spawned);
+  promotion_.size_after = size - 1;
+}
+
+Nanos Worker::next_timer() const noexcept {
+  const ThreadTimers* const timers = host_->timers;
+  return timers == nullptr ? never : std::min(timers->own.earliest(), timers->watched.earliest());
+}
+
+bool Worker::try_vacate() noexcept {
+  if (arrivals.get() != emigrants_.load(acquire) || !deque.is_empty(host_->bias)) return false;
+  state.store(State::vacant, seq_cst);
+  return true;
+}
+
+void Worker::add_counters_to(ThreadPool::Counters& total) const noexcept {
+  total.spawns += spawns.get();
+  total.switches += switches_.get();
+  total.steals += thief_.steals.get();
+  total.migrations += migrations_.get();
+  total.held_back += held_back_.get();
+  for (const Lane lane : all_lanes) total.queue_depth += deque.size(lane);
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,98 @@
+// One of a pool's threads, as seen from its own stack.
+#pragma once
+
+#include <cstdint>
+#include <thread>
+
+#include "dispatch/pool.hpp"
+#include "dispatch/thief.hpp"
+#include "dispatch/thread_memory.hpp"
+#include "fiber/fiber.hpp"
+
+namespace weft::detail {
+
+class Worker final : public Processor {
+ public:
+  enum class State : std::uint8_t { vacant, awake, asleep };
+
+  Worker(Pool& owner, std::size_t position);
+
+  /// The thread's whole life.
+  void serve() noexcept;
+
+  // Any thread may call these.
+  bool is_awake() const noexcept { return state.load(seq_cst) == State::awake; }
+  /// It has been inside fibers for so long that what waits for it should go elsewhere.
+  bool is_stuck(Nanos now) const noexcept { return now - stuck_after > last_seen_.get(); }
+  void add_counters_to(ThreadPool::Counters&) const noexcept;
+
+  // The pool calls these under its mutex.
+  Parker& parker() const noexcept { return host_->parker; }
+  /// Fails if any fiber still belongs to this thread.
+  bool try_vacate() noexcept;
+
+  const std::size_t index;
+  // Written under the pool's mutex, before Idle's counts, with which its seq_cst accesses pair.
+  alignas(cache_line) Atomic<State> state{State::vacant};
+  // Guarded by the pool's mutex.
+  Worker* next = nullptr;
+  Worker* prev = nullptr;
+  std::thread os_thread;
+
+ private:
+  static constexpr Nanos stuck_after = 500 * microsecond;
+
+  // worker.cpp: running work.
+  void call_for_help() noexcept override;
+  Work* pick() noexcept;
+  void run(Work&) noexcept;
+  bool take_in(Fiber& migrant) noexcept;
+  void tick() noexcept;
+  void restart_turns(std::int32_t turns) noexcept;
+  void gather(Nanos now) noexcept;
+  void promote_oldest(Nanos now) noexcept;
+  Nanos next_timer() const noexcept;
+
+  // placement.cpp
+  bool send_elsewhere(Work&) noexcept;
+  std::uint32_t load() const noexcept { return residents.get() + deque.size(Lane::placed); }
+
+  // waiting.cpp: having no work.
+  /// Null if the thread has retired.
+  Work* wait_for_work() noexcept;
+  Work* search() noexcept;
+  bool nap(Nanos until) noexcept;
+  bool sleep() noexcept;
+
+  Pool& owner_;
+  ThreadMemory memory_;
+  // When its thread was last on its own stack with work to do, or `never` while it has none.
+  Counter<Nanos> last_seen_;
+  // Other workers add the fibers that they take over. The release pairs with try_vacate(), so that
+  // the thread outlives their look at its memory.
+  Atomic<std::int64_t> emigrants_{0};
+
+  alignas(cache_line) Thief thief_;
+  bool scheduling_ = false;  // on its own stack, and about to pick work itself
+  bool searching_ = false;
+  std::int32_t turns_per_tick_ = 0;
+  Nanos spin_budget_ = 0;
+  Nanos next_rescue_ = 0;
+  Nanos next_sweep_ = 0;
+  std::size_t placement_cursor_;
+
+  // Keeps the oldest spawned work from starving under newer work.
+  struct Promotion {
+    std::uint32_t departures = 0;
+    std::uint32_t size_after = 0;  // of the lane, if the last tick promoted
+    bool just_done = false;
+    Nanos due = 0;
+    Nanos interval = 0;
+  } promotion_;
+
+  Counter<std::uint64_t> switches_;
+  Counter<std::uint64_t> migrations_;
+  Counter<std::uint64_t> held_back_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,94 @@
+// A worker's work that others may steal.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "base/biased_lock.hpp"
+#include "base/counter.hpp"
+#include "base/list.hpp"
+
+namespace weft::detail {
+
+enum class Lane : std::uint8_t {
+  spawned,  // unstarted; the owner takes the newest, so that trees stay small
+  woken,    // migrating fibers and outside work, oldest first
+  placed,   // unstarted, and sent here to spread the long-lived fibers; oldest first
+};
+inline constexpr std::array all_lanes{Lane::spawned, Lane::woken, Lane::placed};
+
+/// Unbounded, and free of atomic instructions until somebody steals: its lock is biased.
+template <class T>
+class Deque {
+ public:
+  // These three take no lock, and so are only hints to any thread.
+  bool looks_empty() const noexcept { return total_.get() == 0; }
+  std::uint32_t size(Lane lane) const noexcept { return at(lane).size.get(); }
+  /// How often the lane's oldest element has left. While it stands still, that element waits.
+  std::uint32_t departures(Lane lane) const noexcept { return at(lane).departures.get(); }
+
+  /// Sees every earlier push, and every later push sees what the caller did before.
+  bool is_empty(Bias& me) noexcept {
+    const Locked locked{me, lock_};
+    return looks_empty();
+  }
+
+  void push(Bias& me, Lane lane, T& element) noexcept {
+    const Locked locked{me, lock_};
+    at(lane).list.push_front(element);
+    at(lane).size.add();
+    total_.add();
+  }
+
+  T* pop_newest(Bias& me, Lane lane) noexcept {
+    const Locked locked{me, lock_};
+    T* const newest = at(lane).list.front();
+    if (newest == nullptr) return nullptr;
+    remove(at(lane), *newest, at(lane).size.get() == 1);
+    return newest;
+  }
+
+  T* pop_oldest(Bias& me, Lane lane) noexcept {
+    const Locked locked{me, lock_};
+    T* const oldest = at(lane).list.back();
+    if (oldest != nullptr) remove(at(lane), *oldest, true);
+    return oldest;
+  }
+
+  /// Takes the older half of a lane, rounded up, but no more than `most`. Oldest first.
+  Queue<T> steal(Bias& me, Lane lane, std::uint32_t most) noexcept {
+    Queue<T> loot;
+    const Locked locked{me, lock_};
+    const std::uint32_t half = (size(lane) + 1) / 2;
+    for (std::uint32_t i = 0; i < half && i < most; ++i) {
+      T& oldest = *at(lane).list.back();
+      remove(at(lane), oldest, true);
+      loot.push(oldest);
+    }
+    return loot;
+  }
+
+ private:
+  struct Line {
+    List<T> list;  // newest first
+    Counter<std::uint32_t> size;
+    Counter<std::uint32_t> departures;
+  };
+
+  Line& at(Lane lane) noexcept { return lines_[static_cast<std::size_t>(lane)]; }
+  const Line& at(Lane lane) const noexcept { return lines_[static_cast<std::size_t>(lane)]; }
+
+  void remove(Line& line, T& element, bool is_oldest) noexcept {
+    line.list.remove(element);
+    line.size.subtract();
+    line.departures.add(is_oldest ? 1 : 0);
+    total_.subtract();
+  }
+
+  BiasedLock lock_;  // guards all writes
+  Counter<std::uint32_t> total_;
+  std::array<Line, all_lanes.size()> lines_;
+};
+
+}  // namespace weft::detail

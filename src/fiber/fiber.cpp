@@ -1,0 +1,167 @@
+#include "fiber/fiber.hpp"
+
+#include <new>
+#include <utility>
+
+#include "fiber/schedule.hpp"
+
+namespace weft::detail {
+namespace {
+
+std::string_view name_of_owner(const Stack& stack) noexcept {
+  const Work* body = static_cast<const Fiber*>(stack.record())->body;
+  return body->kind->name(*body);
+}
+
+/// Throws if there is no stack to be had.
+[[gnu::always_inline]] inline Fiber& new_fiber(Thread& thread, const Work& body) {
+  static_assert(sizeof(Fiber) <= Stack::record_bytes);
+  Stack& stack = *thread.stacks.take(body.size_class);
+  stack.owner_name = name_of_owner;
+  Fiber& fiber = *new (stack.record()) Fiber{stack};
+  fiber.kind = nullptr;
+  fiber.ticket = nullptr;
+  fiber.size_class = body.size_class;
+  fiber.resident = false;
+  fiber.thread = &thread;
+  fiber.waiter.work = &fiber;
+  return fiber;
+}
+
+[[gnu::always_inline]] inline void assign(Fiber& fiber, Work& body, Processor* home) noexcept {
+  fiber.body = &body;
+  fiber.dispatcher = body.dispatcher;
+  fiber.home = nullptr;
+  if (home != nullptr) home->admit(fiber);
+  fiber.set_pinned(body.pinned);
+}
+
+[[gnu::always_inline]] inline bool run_body(Fiber& fiber, const FloatModes& modes) noexcept {
+  modes.apply();
+  const bool ended = fiber.body->kind->run(fiber, *fiber.body);
+  if (fiber.home != nullptr) fiber.home->dismiss(fiber);
+  return ended;
+}
+
+[[gnu::always_inline]] inline Exit leave(Thread& thread, Fiber& self,
+                                         ExecutionContext& to) noexcept {
+  thread.stacks.give(self.context.stack);
+  return leave_context(thread.slots, self.context, to, nullptr);
+}
+
+Exit direct_main(void* argument) noexcept {
+  Fiber& self = *static_cast<Fiber*>(argument);
+  run_sequel(*self.thread, self.on_entry);
+  while (true) {
+    const bool ended = run_body(self, self.home->modes);
+    Thread& thread = *self.thread;
+    Processor& processor = *self.home;
+    Work* const next =
+        processor.next(thread, ended ? Processor::After::ending : Processor::After::suspending);
+    if (next != nullptr) [[likely]] {
+      if (resumes_directly(thread, *next)) {
+        auto& fiber = static_cast<Fiber&>(*next);
+        thread.strand = &fiber;
+        return leave(thread, self, fiber.context);
+      }
+      if (!next->is_fiber() && next->size_class == self.size_class &&
+          processor.starts_directly(*next)) {
+        assign(self, *next, &processor);  // it takes over this stack, with no switch
+        *thread.slots.error_number = 0;
+        continue;
+      }
+    }
+    processor.handoff = next;
+    thread.strand = &thread.own_strand;
+    return leave(thread, self, thread.own_context);
+  }
+}
+
+Exit hosted_main(void* argument) noexcept {
+  Fiber& self = *static_cast<Fiber*>(argument);
+  run_body(self, self.home != nullptr ? self.home->modes : FloatModes::standard());
+  return leave(*self.thread, self, *self.host);
+}
+
+[[gnu::always_inline]] inline void* start_direct(Thread& thread, ExecutionContext& from,
+                                                 Fiber& fiber, Work& body,
+                                                 Sequel* sequel) noexcept {
+  fiber.host = nullptr;
+  fiber.on_entry = sequel;
+  assign(fiber, body, thread.processor);
+  thread.strand = &fiber;
+  return start_context(thread.slots, from, fiber.context, direct_main, &fiber);
+}
+
+/// Null, with the body failed and ended, if there is no stack for it.
+Fiber* new_fiber_or_discard(Thread& thread, Work& body) noexcept {
+  std::exception_ptr error;
+  try {
+    thread.overflow.arm();
+    return &new_fiber(thread, body);
+  } catch (...) {
+    error = std::current_exception();
+  }
+  discard(thread, body, std::move(error));
+  return nullptr;
+}
+
+}  // namespace
+
+void* start_or_hand_over(Thread& thread, Fiber& self, Work* next, Sequel* sequel) noexcept {
+  Processor& processor = *thread.processor;
+  if (next != nullptr && !next->is_fiber() && processor.starts_directly(*next)) {
+    try {
+      return start_direct(thread, self.context, new_fiber(thread, *next), *next, sequel);
+    } catch (const std::exception&) {
+      // The worker tries again, from a stack on which it can run the closure's destructor.
+    }
+  }
+  processor.handoff = next;
+  thread.strand = &thread.own_strand;
+  return switch_context(thread.slots, self.context, thread.own_context, sequel);
+}
+
+void suspend_then(Thread& thread, Fiber& self, void (*action)(Thread&, Fiber&) noexcept) noexcept {
+  Sequel sequel{action, &self};
+  if (self.host == nullptr) {
+    switch_to(thread, self, self.home->next(thread, Processor::After::suspending), &sequel);
+  } else {
+    switch_context(thread.slots, self.context, *self.host, &sequel);
+  }
+}
+
+void run_direct(Thread& thread, Work& work) noexcept {
+  if (work.is_fiber()) {
+    auto& fiber = static_cast<Fiber&>(work);
+    thread.overflow.arm();
+    fiber.thread = &thread;
+    thread.strand = &fiber;
+    run_sequel(thread, switch_context(thread.slots, thread.own_context, fiber.context, nullptr));
+  } else if (Fiber* fiber = new_fiber_or_discard(thread, work)) {
+    run_sequel(thread, start_direct(thread, thread.own_context, *fiber, work, nullptr));
+  }
+}
+
+void run_hosted(Thread& thread, Work& work, Processor* home) noexcept {
+  Ticket* const tickets = std::exchange(work.ticket, nullptr);
+  const bool resuming = work.is_fiber();
+  if (Fiber* fiber = resuming ? static_cast<Fiber*>(&work) : new_fiber_or_discard(thread, work)) {
+    Strand* const host = std::exchange(thread.strand, fiber);
+    fiber->host = &context_of(*host);
+    fiber->thread = &thread;
+    void* message = nullptr;
+    if (resuming) {
+      thread.overflow.arm();
+      message = switch_context(thread.slots, *fiber->host, fiber->context, nullptr);
+    } else {
+      assign(*fiber, work, home);
+      message = start_context(thread.slots, *fiber->host, fiber->context, hosted_main, fiber);
+    }
+    thread.strand = host;
+    run_sequel(thread, message);
+  }
+  give_back(tickets);
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,156 @@
+// The part of a pool's worker that fibers use as they spawn, wake and switch.
+#pragma once
+
+#include <cstdint>
+
+#include "base/counter.hpp"
+#include "fiber/deque.hpp"
+#include "fiber/inbox.hpp"
+#include "fiber/thread.hpp"
+
+namespace weft::detail {
+
+/// Everything here is inline and touches only this worker's memory. The rest of scheduling
+/// (stealing, sleeping, timers, placement) happens in dispatch/, on the thread's own stack, to
+/// which a fiber switches whenever next() gives it nothing that it can run itself.
+///
+/// Only the worker's own thread calls these functions, except post().
+class Processor {
+ public:
+  /// Whether the pool has a worker to spare and none that is searching.
+  class Demand {
+   public:
+    bool wants_work() const noexcept { return counts_.load(relaxed) - 1 < one_searcher - 1; }
+
+   protected:
+    static constexpr std::uint64_t one_spare = 1;
+    static constexpr std::uint64_t one_searcher = std::uint64_t{1} << 32;
+    // Written by Idle. A pusher reads it after unlocking its deque, which pairs with the locked
+    // check of that deque by the last worker to stop searching.
+    Atomic<std::uint64_t> counts_{0};
+  };
+
+  enum class After : bool { ending, suspending };
+
+  Processor(Dispatcher& owner, const Demand& demand, FloatModes start_modes) noexcept
+      : pool{&owner}, modes{start_modes}, demand_{demand} {}
+
+  /// Queues work that any worker may take.
+  void share(Thread& thread, Lane lane, Work& work) noexcept {
+    deque.push(thread.bias, lane, work);
+    if (demand_.wants_work()) [[unlikely]]
+      call_for_help();
+  }
+
+  /// Queues work that only this worker may run.
+  void keep(Work& work) noexcept { pinned_.push(work); }
+
+  /// The same, from any thread. The work may end, and its pool with it, before this returns.
+  void post(Work& work) noexcept {
+    Parker& parker = host_->parker;
+    if (inbox_.push(work)) parker.unpark();
+  }
+
+  /// What to run next. Null if there is nothing, or if it is time for the worker's tick.
+  Work* next(Thread& thread, After after) noexcept {
+    if (--turns_until_tick_ < 0) [[unlikely]]
+      return nullptr;
+    if (deque.looks_empty()) return pinned_.pop();
+    if (pinned_.empty()) return next_shared(thread, after);
+    return next_of_both(thread, after);
+  }
+
+  /// Whether `work` can start right here, with no word from the worker.
+  bool starts_directly(const Work& work) const noexcept {
+    return work.dispatcher == pool && (placements_due_ == 0 || work.placed || !work.pinned);
+  }
+
+  void admit(Work& work) noexcept {
+    work.home = this;
+    arrivals.add();
+  }
+
+  void dismiss(Work& work) noexcept {
+    arrivals.subtract();
+    if (work.resident) [[unlikely]]
+      unsettle(work);
+  }
+
+  /// Counts pinned work as here to stay, so that the next ones to start may be sent elsewhere.
+  void settle(Work& work) noexcept {
+    if (work.resident) [[likely]]
+      return;
+    work.resident = true;
+    residents.add();
+    newest_resident_ = &work;
+    placements_due_ = placements_per_resident_;
+  }
+
+  void unsettle(Work& work) noexcept {
+    work.resident = false;
+    residents.subtract();
+    if (newest_resident_ == &work) newest_resident_ = nullptr;
+    if (residents.get() == 0) placements_due_ = 0;
+  }
+
+  Dispatcher* const pool;
+  const FloatModes modes;
+  Work* handoff = nullptr;  // taken by next(), but left for the worker to run
+  Counter<std::uint64_t> spawns;
+  Counter<std::int64_t> arrivals;  // bodies that started or moved here, less those that ended here
+
+ protected:
+  ~Processor() = default;
+
+  /// Wakes or starts another worker.
+  virtual void call_for_help() noexcept = 0;
+
+  Thread* host_ = nullptr;  // constant while any work has this as its home
+  Queue<Work> pinned_;
+  std::int32_t turns_until_tick_ = 0;
+  std::uint32_t placements_due_ = 0;
+  std::uint32_t placements_per_resident_ = 0;
+  const Work* newest_resident_ = nullptr;
+
+ private:
+  // A body that ends gives way to woken work, which is often its parent: that keeps a tree's live
+  // stacks down to one path. In every other contest the two sides take turns.
+  Work* next_shared(Thread& thread, After after) noexcept {
+    if (deque.size(Lane::placed) != 0) [[unlikely]] {
+      if (takes_turn(placed_turn_)) return deque.pop_oldest(thread.bias, Lane::placed);
+    }
+    if (deque.size(Lane::woken) != 0 && !spawned_goes_first(after)) {
+      return deque.pop_oldest(thread.bias, Lane::woken);
+    }
+    return deque.pop_newest(thread.bias, Lane::spawned);
+  }
+
+  Work* next_of_both(Thread& thread, After after) noexcept {
+    if (spawned_goes_first(after)) return deque.pop_newest(thread.bias, Lane::spawned);
+    const bool shared_waits = (deque.size(Lane::woken) | deque.size(Lane::placed)) != 0;
+    if (shared_waits && takes_turn(shared_turn_)) return next_shared(thread, After::ending);
+    return pinned_.pop();
+  }
+
+  bool spawned_goes_first(After after) noexcept {
+    return after == After::suspending && deque.size(Lane::spawned) != 0 &&
+           takes_turn(spawned_turn_);
+  }
+
+  static bool takes_turn(bool& turn) noexcept { return turn = !turn; }
+
+  const Demand& demand_;
+  bool spawned_turn_ = false;
+  bool shared_turn_ = false;
+  bool placed_turn_ = false;
+
+ public:
+  // Other workers read these, so they have cache lines of their own.
+  alignas(cache_line) Deque<Work> deque;
+  alignas(cache_line) Counter<std::uint32_t> residents;
+
+ protected:
+  alignas(cache_line) Inbox<Work> inbox_;
+};
+
+}  // namespace weft::detail

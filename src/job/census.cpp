@@ -1,0 +1,80 @@
+#include "job/census.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <vector>
+
+#include "base/check.hpp"
+#include "job/thread_jobs.hpp"
+
+namespace weft::detail {
+namespace {
+
+std::vector<Job> topmost_jobs(JobFilter matches, const void* subject) {
+  std::vector<Job> found;
+  auto search = [&](Node& root) {
+    walk(this_thread(), root, [&](Node& node) {
+      if (node.kind != Node::Kind::job) return true;
+      auto& job = static_cast<JobNode&>(node);
+      if (job.has(Node::finished) || !matches(job, subject)) return true;
+      found.emplace_back();
+      ++job.references;
+      found.back() = JobAccess::adopt(&job);
+      return false;
+    });
+  };
+  for_each_root(Callback<Node&>{&search});
+  return found;
+}
+
+std::string activity_of(const Node& job) {
+  const Waiter* const waiter = job.waiter.load(acquire);
+  if (waiter == nullptr) return "has not started";
+  if (!waiter->is_open()) return "is running or ready to run";
+  return fmt::format("waits for: {}", waiter->waits_for.load(relaxed));
+}
+
+}  // namespace
+
+std::string describe_jobs(JobFilter matches, const void* subject) {
+  std::map<std::string, std::size_t> lines;
+  for (const Job& top : topmost_jobs(matches, subject)) {
+    walk(this_thread(), *JobAccess::node_of(top), [&](const Node& node) {
+      if (node.kind == Node::Kind::job && !node.has(Node::finished)) {
+        ++lines[fmt::format("{} {}", fiber_title(node.elements()), activity_of(node))];
+      }
+      return true;
+    });
+  }
+  std::string text;
+  for (const auto& [line, count] : lines) {
+    text +=
+        count == 1 ? fmt::format("\n  {}", line) : fmt::format("\n  {} ({} times)", line, count);
+  }
+  return text;
+}
+
+void cancel_jobs(JobFilter matches, const void* subject) {
+  for (const Job& job : topmost_jobs(matches, subject)) job.cancel();
+}
+
+bool is_inside_job_on(const Dispatcher& dispatcher) noexcept {
+  for (Node* node = innermost_node(*this_thread().strand); node != nullptr; node = node->parent) {
+    if (node->kind != Node::Kind::job) continue;
+    Dispatcher* const own = static_cast<JobNode*>(node)->dispatcher;
+    if (own == &dispatcher || DispatchAccess::pool_of(*own) == &dispatcher) return true;
+  }
+  return false;
+}
+
+void expect_outside_of(Dispatcher& dispatcher, std::string_view type_name) noexcept {
+  if (is_inside_job_on(dispatcher)) {
+    fatal(fmt::format(
+        "a {} was destroyed by one of its own fibers, which it would wait for; destroy it from "
+        "outside",
+        type_name));
+  }
+}
+
+}  // namespace weft::detail

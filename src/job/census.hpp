@@ -1,0 +1,26 @@
+// Finding and naming unfinished jobs, for reports and for tearing down.
+#pragma once
+
+#include <string>
+#include <weft/job/job.hpp>
+
+#include "job/job.hpp"
+
+namespace weft::detail {
+
+using JobFilter = bool (*)(const JobNode&, const void* subject);
+
+/// One line for each unfinished job that `matches`, or that descends from one that does, saying
+/// what it waits for. Equal lines are counted, not repeated.
+std::string describe_jobs(JobFilter matches, const void* subject);
+
+/// Cancels each job that `matches`.
+void cancel_jobs(JobFilter matches, const void* subject);
+
+/// Aborts if the calling code is in a job that runs on `dispatcher`, which is being destroyed.
+void expect_outside_of(Dispatcher& dispatcher, std::string_view type_name) noexcept;
+
+/// Whether the calling code is in a job that runs on `dispatcher` or a view of it.
+bool is_inside_job_on(const Dispatcher& dispatcher) noexcept;
+
+}  // namespace weft::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <weft/job/scope.hpp>
+
+#include "job/block.hpp"
+
+namespace weft::detail {
+
+struct ScopeAccess {
+  static Node& node_of(const Scope& scope) noexcept { return *scope.node_; }
+};
+
+/// A block that takes children from any thread, until it is closed.
+struct ScopeNode final : Block, Scope {
+  struct Possession {
+    const void* object;
+    void (*destroy)(const void*) noexcept;
+    Possession* older;
+  };
+
+  ScopeNode(Thread& creator, Kind what) noexcept : Block{creator, what}, Scope{this} {}
+
+  /// A node that is ready for enter().
+  static ScopeNode& obtain(Thread&, Kind);
+  /// A closed node is not reused for a while, so that a late launch finds it and gets an error.
+  static void recycle(Thread&, ScopeNode&) noexcept;
+
+  /// Takes no more children, if it has none now.
+  bool try_close(Thread& thread) noexcept {
+    const Locked locked{thread.bias, lock};
+    if (!children.empty()) return false;
+    set(finished);
+    return true;
+  }
+
+  /// Waits for all children, and takes no more.
+  void close(Strand& strand) noexcept {
+    while (!try_close(*strand.thread)) wait_for_children(*strand.thread, *this, Cancellable::no);
+  }
+
+  void destroy_possessions() noexcept;
+
+  Possession* possessions = nullptr;  // guarded by the lock
+};
+
+[[noreturn]] void throw_scope_finished();
+
+}  // namespace weft::detail

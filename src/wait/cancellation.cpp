@@ -1,0 +1,44 @@
+#include "wait/cancellation.hpp"
+
+#include <weft/wait/cancellation.hpp>
+
+#include "wait/wait.hpp"
+
+namespace weft {
+namespace detail {
+namespace {
+
+struct Nothing {
+  static constexpr const char* name = "cancellation";
+  static bool attempt(Thread&, Operation&) noexcept { return false; }
+  static bool enlist(Thread&, WaitNode&) noexcept { return true; }
+  static void withdraw(Thread&, WaitNode&) noexcept {}
+};
+
+}  // namespace
+
+bool notice_cancellation_slowly(Strand& strand) noexcept {
+  Thread& thread = *strand.thread;
+  CancelScope& scope = *strand.scope;
+  if (is_shielded(thread, scope)) return false;
+  if (scope.has(CancelScope::unarmed)) arm_deadline(thread, scope);
+  if (!scope.has(CancelScope::cancelled)) return false;
+  if (!scope.has(CancelScope::seen)) {
+    const Locked locked{thread.bias, scope.lock};
+    scope.set(CancelScope::seen);
+  }
+  return true;
+}
+
+void wait_for_cancellation() {
+  Operation nothing{};
+  wait_for<Nothing>(this_thread_on_entry(), nothing);
+}
+
+}  // namespace detail
+
+bool is_cancelled() noexcept {
+  return detail::notice_cancellation(*detail::this_thread_on_entry().strand);
+}
+
+}  // namespace weft

@@ -1,0 +1,95 @@
+#include "wait/sleep.hpp"
+
+#include <algorithm>
+#include <thread>
+#include <weft/wait/cancellation.hpp>
+
+#include "wait/cancellation.hpp"
+
+namespace weft::detail {
+namespace {
+
+// About what it costs to sleep on a futex and be woken.
+constexpr Nanos spin_before_blocking = 10 * microsecond;
+
+/// Returns when the thread has more to do.
+Nanos serve_pumps(Thread& thread, const Strand& strand) noexcept {
+  Nanos due = thread.own_timers != nullptr ? thread.own_timers->pump(thread) : never;
+  if (&strand != &thread.own_strand) return due;  // a dispatcher must not be entered twice
+  // By index, since a fiber that runs here may make another loop.
+  for (std::size_t i = 0; i < thread.loops.size(); ++i) {
+    if (const auto loop = thread.loops[i].lock()) due = std::min(due, loop->pump(thread));
+  }
+  return due;
+}
+
+bool spin_for(const Waiter& waiter, Nanos deadline) noexcept {
+  const Nanos until = std::min(deadline, monotonic_now() + spin_before_blocking);
+  while (!waiter.is_signalled()) {
+    if (monotonic_now() >= until) return false;
+    cpu_relax();
+  }
+  return true;
+}
+
+void block(Thread& thread, Strand& strand) noexcept {
+  for (bool first = true; !strand.waiter.is_signalled(); first = false) {
+    const Nanos due = serve_pumps(thread, strand);
+    if (first && due == never && spin_for(strand.waiter, due)) return;
+    if (due != 0 && !strand.waiter.is_signalled()) thread.parker.park_until(due);
+  }
+}
+
+void requeue(Thread& thread, Fiber& fiber) noexcept { schedule(thread, fiber, Lane::woken); }
+
+void requeue_if_woken(Thread& thread, Fiber& fiber) noexcept {
+  if (fiber.waiter.meet()) requeue(thread, fiber);
+}
+
+void suspend_unpinned(Thread& thread, Fiber& fiber,
+                      void (*then)(Thread&, Fiber&) noexcept) noexcept {
+  if (fiber.pinned && fiber.home != nullptr) fiber.home->settle(fiber);  // on a limited view
+  suspend_then(thread, fiber, then);
+}
+
+[[gnu::noinline]] void yield_unpinned(Thread& thread, Strand& strand) noexcept {
+  if (!strand.is_thread()) return suspend_unpinned(thread, static_cast<Fiber&>(strand), requeue);
+  serve_pumps(thread, strand);
+  std::this_thread::yield();
+}
+
+}  // namespace
+
+void sleep_unpinned(Thread& thread, Strand& strand) noexcept {
+  if (strand.is_thread()) return block(thread, strand);
+  suspend_unpinned(thread, static_cast<Fiber&>(strand), requeue_if_woken);
+}
+
+void wake_unpinned(Thread& thread, Waiter& waiter) noexcept {
+  if (waiter.sleep == Waiter::Sleep::travels) {
+    if (waiter.meet()) schedule(thread, *waiter.work, Lane::woken);
+    return;
+  }
+  Parker& parker = waiter.thread->parker;  // the waiter may be gone once it is signalled
+  waiter.signal();
+  parker.unpark();
+}
+
+bool yield_unless_cancelled() {
+  Thread& thread = this_thread_on_entry();
+  Strand& strand = *thread.strand;
+  if (notice_cancellation(strand)) return false;
+  if (strand.waiter.sleep == Waiter::Sleep::stays) [[likely]] {
+    auto& fiber = static_cast<Fiber&>(strand);
+    Processor& processor = *fiber.home;
+    processor.settle(fiber);
+    Work* const next = processor.next(thread, Processor::After::suspending);
+    processor.keep(fiber);
+    switch_to(thread, fiber, next, nullptr);
+  } else {
+    yield_unpinned(thread, strand);
+  }
+  return !notice_cancellation(strand);
+}
+
+}  // namespace weft::detail
