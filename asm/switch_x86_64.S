@@ -100,7 +100,8 @@
   .endif
     .cfi_restore_state
   .if \float_modes
-2:  fldcw 4(%rsp)
+2:  fnclex                      // or a flag that another fiber raised could spring this one's trap
+    fldcw 4(%rsp)
     jmp 1b
   .endif
 .endm

@@ -17,7 +17,12 @@ struct FloatModes {
   }
   static FloatModes standard() noexcept { return {}; }
   void apply() const noexcept {
-    asm volatile("ldmxcsr %0; fldcw %1" : : "m"(mxcsr), "m"(x87_control));
+    std::uint16_t present;
+    asm volatile("ldmxcsr %1; fnstcw %0" : "=m"(present) : "m"(mxcsr));
+    // A flag that was raised under the present modes must not spring a trap of these.
+    if (present != x87_control) [[unlikely]] {
+      asm volatile("fnclex; fldcw %0" : : "m"(x87_control));
+    }
   }
 
   std::uint32_t mxcsr = 0x1f80;

@@ -17,30 +17,26 @@
 namespace weft::detail {
 namespace {
 
-// Reads without allocating, since memory may have run out.
-template <class Consume>
-void read_chunks(const char* path, Consume consume) noexcept {
-  const int file = open(path, O_RDONLY | O_CLOEXEC);
-  if (file < 0) return;
-  std::array<char, 1024> buffer;
-  for (ssize_t got = 0; (got = read(file, buffer.data(), buffer.size())) > 0;) {
-    consume(buffer.data(), buffer.data() + got);
-  }
-  close(file);
-}
-
+// The first number in a file. It does not allocate, since memory may have run out.
 std::size_t read_number(const char* path, std::size_t otherwise) noexcept {
-  std::size_t number = otherwise;
-  read_chunks(path, [&](const char* from, const char* to) { std::from_chars(from, to, number); });
-  return number;
+  std::array<char, 32> text{};
+  if (const int file = open(path, O_RDONLY | O_CLOEXEC); file >= 0) {
+    const ssize_t size = std::max<ssize_t>(read(file, text.data(), text.size()), 0);
+    std::from_chars(text.data(), text.data() + size, otherwise);
+    close(file);
+  }
+  return otherwise;
 }
 
-std::size_t mappings_in_use() noexcept {
-  std::size_t lines = 0;
-  read_chunks("/proc/self/maps", [&](const char* from, const char* to) {
-    lines += static_cast<std::size_t>(std::count(from, to, '\n'));
-  });
-  return lines;
+// Tries to make a few more. Counting them in /proc would take milliseconds for each failed job.
+bool out_of_mappings() noexcept {
+  const std::size_t page = page_size();
+  std::byte* pages = map_pages(5 * page);
+  if (pages == nullptr) return true;
+  const bool split = mprotect(pages + page, page, PROT_NONE) == 0 &&
+                     mprotect(pages + 3 * page, page, PROT_NONE) == 0;
+  munmap(pages, 5 * page);
+  return !split;
 }
 
 rlim_t soft_limit(decltype(RLIMIT_AS) resource) noexcept {
@@ -52,14 +48,14 @@ rlim_t soft_limit(decltype(RLIMIT_AS) resource) noexcept {
 // The kernel says ENOMEM for nearly all of them, so look at which one is near.
 std::string limit_reached(int error, std::size_t bytes) {
   if (error == EAGAIN) return "the limit on locked memory (RLIMIT_MEMLOCK, ulimit -l)";
-  if (mappings_in_use() + 2 >= mapping_limit()) {
+  const auto exceeds = [&](auto resource) {
+    return read_number("/proc/self/statm", 0) * page_size() + bytes > soft_limit(resource);
+  };
+  if (exceeds(RLIMIT_AS)) return "the limit on address space (RLIMIT_AS, ulimit -v)";
+  if (exceeds(RLIMIT_DATA)) return "the limit on data (RLIMIT_DATA, ulimit -d)";
+  if (out_of_mappings()) {
     return fmt::format("the limit of {} mappings (vm.max_map_count)", mapping_limit());
   }
-  const std::size_t mapped = read_number("/proc/self/statm", 0) * page_size();
-  if (mapped + bytes > soft_limit(RLIMIT_AS)) {
-    return "the limit on address space (RLIMIT_AS, ulimit -v)";
-  }
-  if (soft_limit(RLIMIT_DATA) != RLIM_INFINITY) return "the limit on data (RLIMIT_DATA, ulimit -d)";
   return "the limit on committed memory (vm.overcommit_memory) or address space (RLIMIT_AS)";
 }
 

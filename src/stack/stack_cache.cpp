@@ -1,6 +1,7 @@
 #include "stack/stack_cache.hpp"
 
 #include <algorithm>
+#include <system_error>
 #include <utility>
 
 namespace weft::detail {
@@ -14,8 +15,14 @@ constexpr unsigned sweeps_to_age = 2;
 Stack* StackCache::refill(SizeClass size_class) {
   // Large stacks come in smaller batches, so that idle ones do not hold much address space.
   const std::size_t most = max_refill >> std::max(size_class - default_size_class, 0);
-  const StackList list =
-      take_old_stacks(size_class, std::max<std::size_t>(std::min(capacity_ / 2, most), 1));
+  StackList list;
+  try {
+    list = take_old_stacks(size_class, std::max<std::size_t>(std::min(capacity_ / 2, most), 1));
+  } catch (const std::system_error&) {
+    if (size() == 0) throw;
+    flush();  // our stacks of other sizes may be what fills the limit
+    return refill(size_class);
+  }
   size_.store(size() + list.count, relaxed);
   return list.first;
 }

@@ -116,6 +116,21 @@ TEST(Registers, SurviveRawSwitchesUnderSignals) {
 }
 
 #if !defined(WEFT_CONTEXT_BOOST)
+TEST(Registers, OneFibersFlagsDoNotSpringAnothersTraps) {
+  volatile long double zero = 0;
+  volatile long double result = 0;
+  RawFiber trapping{[&](RawFiber::Self& self) {
+    std::feclearexcept(FE_ALL_EXCEPT);
+    feenableexcept(FE_DIVBYZERO);
+    self.suspend();
+    result = zero + 1;
+  }};
+  trapping.resume();
+  result = 1 / zero;
+  trapping.resume();
+  EXPECT_TRUE(result == 1);
+}
+
 TEST(Registers, AFiberThatOptsOutSharesTheRounding) {
   RawFiber{[](auto&) { std::fesetround(FE_UPWARD); }, {.keep_float_modes = false}}.resume();
   EXPECT_EQ(std::fegetround(), FE_UPWARD);

@@ -67,7 +67,7 @@ TEST_P(Limits, RunningOutOfAddressSpaceIsNamedAndSurvived) {
     EXPECT_GT(fibers.size(), 300U);
     fibers.clear();
     expect_a_fiber_to_run(default_stack);
-    expect_a_fiber_to_run(4 << 20);  // in the room that the free stacks held
+    expect_a_fiber_to_run(64 << 20);  // in the room that the free stacks held
   });
 }
 
