@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <exception>
 #include <fstream>
 #include <iostream>
 #include <map>
@@ -58,7 +59,6 @@ void hold_and_wake(long count) {
   std::vector<pid_t> thread_of(count);
   weft::Latch all_waiting{count};
   weft::Event go;
-  const long bytes_before = resident_bytes();
   Stopwatch stopwatch;
 
   weft::scope([&](weft::Scope& scope) {
@@ -70,9 +70,8 @@ void hold_and_wake(long count) {
       });
     }
     all_waiting.wait();
-    std::printf(
-        "%ld fibers are waiting after %.2f s, each on a guarded stack, at %ld bytes each.\n", count,
-        stopwatch.lap(), (resident_bytes() - bytes_before) / count);
+    std::printf("%ld fibers are waiting after %.2f s, each on a guarded stack, in %ld MiB.\n",
+                count, stopwatch.lap(), resident_bytes() >> 20);
     go.set();
   });
   std::printf("All woke and finished in %.2f s:\n", stopwatch.lap());
@@ -93,9 +92,11 @@ int main(int argc, char** argv) {
     return 2;
   }
 
+  // When stacks run out, many fibers fail alike. The first failure is thrown, and says enough.
+  const auto context = weft::Migrating{} + weft::OnError{[](const std::exception_ptr&) {}};
   for (long count = fit_to_memory(wanted); count > 0; count /= 2) {
     try {
-      weft::run(weft::Migrating{}, [count] { hold_and_wake(count); });
+      weft::run(context, [count] { hold_and_wake(count); });
     } catch (const std::system_error& error) {
       std::printf("The kernel cannot hold %ld fibers: %s\n", count, error.what());
       continue;
