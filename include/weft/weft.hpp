@@ -1,6 +1,8 @@
 // Everything but sockets (<weft/net.hpp>) and the bridge to Asio (<weft/asio.hpp>).
 #pragma once
 
+#include <weft/context/generator.hpp>
+#include <weft/context/raw_fiber.hpp>
 #include <weft/dispatch/dispatchers.hpp>
 #include <weft/dispatch/event_loop.hpp>
 #include <weft/dispatch/executor_dispatcher.hpp>

@@ -56,41 +56,38 @@ void* switch_hooked(ExecutionContext& from, ExecutionContext& to, void* message,
 void* start_hooked(ExecutionContext& from, Stack& stack, Entry entry, void* argument,
                    MachineStart* machine, Ordering ordering) noexcept;
 
-inline void save_thread_state(const ThreadSlots& slots, ExecutionContext& context) noexcept {
-  context.error_number = *slots.error_number;
-  __builtin_memcpy(&context.exceptions, slots.exceptions, sizeof(ExceptionState));
-}
-
 inline void load_thread_state(const ThreadSlots& slots, const ExecutionContext& context) noexcept {
   *slots.error_number = context.error_number;
   __builtin_memcpy(slots.exceptions, &context.exceptions, sizeof(ExceptionState));
 }
 
+// By value, so that the pointers are not read again after each store.
+inline void swap_thread_state(const ThreadSlots slots, ExecutionContext& from,
+                              const ExecutionContext& to) noexcept {
+  from.error_number = *slots.error_number;
+  __builtin_memcpy(&from.exceptions, slots.exceptions, sizeof(ExceptionState));
+  load_thread_state(slots, to);
+}
+
 /// Suspends the caller into `from` and continues `to`, where `message` is returned. It may return
 /// on another thread, so `slots` is not touched after the switch.
-template <MachineSwitch* machine = weft_switch, Ordering ordering = Ordering::unordered>
-[[gnu::always_inline]] inline void* switch_context(const ThreadSlots& thread,
-                                                   ExecutionContext& from, ExecutionContext& to,
-                                                   void* message) noexcept {
-  const ThreadSlots slots = thread;
-  save_thread_state(slots, from);
-  load_thread_state(slots, to);
+[[gnu::always_inline]] inline void* switch_context(const ThreadSlots& slots, ExecutionContext& from,
+                                                   ExecutionContext& to, void* message) noexcept {
+  swap_thread_state(slots, from, to);
   if (slots.hooked) [[unlikely]] {
-    return switch_hooked(from, to, message, machine, ordering);
+    return switch_hooked(from, to, message, weft_switch, Ordering::unordered);
   }
-  return machine(&from.sp, to.sp, message);
+  return weft_switch(&from.sp, to.sp, message);
 }
 
 /// Suspends the caller into `from` and calls `entry(argument)` at the top of `fresh.stack`, with no
 /// exceptions, an errno of zero and the caller's floating-point modes. It is a real call, so an
 /// entry that runs to its end leaves the processor's return predictor balanced.
 template <MachineStart* machine = weft_start, Ordering ordering = Ordering::unordered>
-[[gnu::always_inline]] inline void* start_context(const ThreadSlots& thread, ExecutionContext& from,
+[[gnu::always_inline]] inline void* start_context(const ThreadSlots& slots, ExecutionContext& from,
                                                   ExecutionContext& fresh, Entry entry,
                                                   void* argument) noexcept {
-  const ThreadSlots slots = thread;
-  save_thread_state(slots, from);
-  load_thread_state(slots, ExecutionContext{});
+  swap_thread_state(slots, from, ExecutionContext{});
   if (slots.hooked) [[unlikely]] {
     return start_hooked(from, *fresh.stack, entry, argument, machine, ordering);
   }

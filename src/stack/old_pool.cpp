@@ -66,6 +66,7 @@ class OldPool final : Chore {
     }
     if (list.count == 0) {
       const int error = errno;
+      stacks_are_scarce.store(true, relaxed);
       throw_out_of_memory(error, Slab::slot_bytes_for(size_class),
                           fmt::format("a stack of {} KiB", stack_bytes(size_class) / 1024));
     }
@@ -188,6 +189,7 @@ class OldPool final : Chore {
   }
 
   Nanos run(Nanos now) noexcept override {
+    stacks_are_scarce.store(false, relaxed);
     release_all(&PooledSlab::stale);
     const std::lock_guard lock{mutex_};
     aging_ = counts_.old != 0;
@@ -230,6 +232,8 @@ class OldPool final : Chore {
 };
 
 }  // namespace
+
+constinit Atomic<bool> stacks_are_scarce{false};
 
 StackList take_old_stacks(SizeClass size_class, std::size_t wanted) {
   return immortal<OldPool>().take(size_class, wanted);

@@ -14,6 +14,10 @@ struct StackList {
   std::size_t count = 0;
 };
 
+/// Set when a stack cannot be mapped, and cleared by the pool's next aging. Meanwhile caches pass
+/// their stacks on, so that any thread can use the room. It orders nothing.
+[[gnu::visibility("hidden")]] extern constinit Atomic<bool> stacks_are_scarce;
+
 /// Takes from one to `wanted` stacks. Throws a std::system_error that names the limit.
 StackList take_old_stacks(SizeClass size_class, std::size_t wanted);
 

@@ -16,6 +16,8 @@ class OverflowWatch {
     }
   }
 
+  bool is_armed() const noexcept { return armed_; }
+
   /// Frees the signal stack. Called as the thread exits.
   void disarm() noexcept;
 

@@ -35,6 +35,10 @@ void StackCache::sweep() noexcept {
   }
 }
 
+void StackCache::make_room() noexcept {
+  shrink_to(stacks_are_scarce.load(relaxed) ? 0 : capacity_ / 2);
+}
+
 void StackCache::shrink_to(std::size_t stacks) noexcept {
   for (Stack*& first : free_) {
     Stack** link = &first;

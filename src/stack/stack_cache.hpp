@@ -28,8 +28,8 @@ class StackCache {
 
   /// The caller may still be running on `stack`: it stays in this cache until the next call.
   void give(Stack* stack) noexcept {
-    if (size() >= capacity_) [[unlikely]] {
-      shrink_to(capacity_ / 2);
+    if (size() >= capacity_ || stacks_are_scarce.load(relaxed)) [[unlikely]] {
+      make_room();
     }
     stack->idle_sweeps = 0;
     stack->next = free_[stack->size_class];
@@ -50,6 +50,7 @@ class StackCache {
 
  private:
   Stack* refill(SizeClass size_class);
+  void make_room() noexcept;
   void shrink_to(std::size_t stacks) noexcept;
   void give_away_from(Stack*& link) noexcept;
 

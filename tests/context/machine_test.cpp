@@ -10,9 +10,10 @@
 #include <cstdint>
 #include <cstring>
 #include <ctime>
+#include <optional>
 #include <utility>
 #include <vector>
-#include <weft/context/raw_fiber.hpp>
+#include <weft/weft.hpp>
 
 #include "support/environment.hpp"
 
@@ -32,14 +33,16 @@ class Handler {
   void (*before_)(int);
 };
 
+std::atomic<int> storm_signals;
+
 // Interrupts the calling thread 10,000 times a second, on whatever stack it is.
 class SignalStorm {
  public:
   SignalStorm() {
-    received = 0;
+    std::signal(SIGURG, [](int) { ++storm_signals; });
     sigevent event{};
     event.sigev_notify = SIGEV_THREAD_ID;
-    event.sigev_signo = SIGURG;  // ignored by default, in case one arrives late
+    event.sigev_signo = SIGURG;
     event._sigev_un._tid = gettid();
     const itimerspec period{{0, 100'000}, {0, 100'000}};
     EXPECT_EQ(timer_create(CLOCK_MONOTONIC, &event, &timer_), 0);
@@ -49,11 +52,7 @@ class SignalStorm {
   SignalStorm& operator=(const SignalStorm&) = delete;
   ~SignalStorm() { timer_delete(timer_); }
 
-  static bool is_over() { return received >= 200; }
-
  private:
-  static inline std::atomic<int> received;
-  Handler handler_{SIGURG, [](int) { ++received; }};
   timer_t timer_{};
 };
 
@@ -91,11 +90,12 @@ void check_registers(std::size_t id, bool own_modes, F suspend) {
     ASSERT_TRUE(registers_survive(suspend, long(id) * 1000, std::make_index_sequence<12>{}));
     ASSERT_EQ(std::fegetround(), mode);
     ASSERT_TRUE(rounded_quotients() == quotients);
-  } while (!SignalStorm::is_over());
+  } while (storm_signals < 200);
 }
 
 TEST(Registers, SurviveRawSwitchesUnderSignals) {
   for (const bool keep : {true, false}) {
+    storm_signals = 0;
     const SignalStorm storm;
     std::array<RawFiber, 4> fibers;
     for (std::size_t id = 0; id < fibers.size(); ++id) {
@@ -111,6 +111,24 @@ TEST(Registers, SurviveRawSwitchesUnderSignals) {
     check_registers(0, keep, [&] {
       RawFiber& next = fibers[turn++ % fibers.size()];
       if (!next.done()) next.resume();
+    });
+  }
+}
+
+TEST(Registers, SurviveTheSchedulerUnderSignals) {
+  for (const Context& kind : {Context{Pinned{}}, Context{Migrating{}}}) {
+    storm_signals = 0;
+    run(kind, [] {
+      scope([](Scope& fibers) {
+        for (std::size_t id = 0; id < 16; ++id) {
+          fibers.launch([id] {
+            EXPECT_EQ(std::fegetround(), FE_TONEAREST) << "it has a finished fiber's modes";
+            std::optional<SignalStorm> storm;
+            if (id % 8 == 0) storm.emplace();
+            check_registers(id, true, yield);
+          });
+        }
+      });
     });
   }
 }
@@ -197,6 +215,16 @@ TEST(StackWalks, EndAtARawFibersEntry) {
   if (under_tsan()) GTEST_SKIP() << "TSan's own frames have no frame pointers";
   RawFiber{[](auto&) { litter_stack(); }}.resume();
   RawFiber{[](auto&) { expect_walks_to_end_at_entry(); }}.resume();
+}
+
+TEST(StackWalks, EndAtAScheduledFibersEntry) {
+  if (under_tsan()) GTEST_SKIP() << "TSan's own frames have no frame pointers";
+  run([] {
+    for (int round = 0; round < 10; ++round) {
+      spawn(litter_stack).await();
+      spawn(expect_walks_to_end_at_entry).await();
+    }
+  });
 }
 
 #if defined(__x86_64__) && !defined(WEFT_CONTEXT_BOOST)

@@ -1,15 +1,16 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <memory>
 #include <ranges>
 #include <stdexcept>
 #include <string>
 #include <thread>
 #include <vector>
-#include <weft/context/generator.hpp>
-#include <weft/context/raw_fiber.hpp>
+#include <weft/weft.hpp>
 
 namespace weft {
 namespace {
@@ -296,6 +297,68 @@ TEST(Generator, NestsAndPassesOnExceptions) {
   EXPECT_EQ(*position, 2);
   EXPECT_THROW(++position, std::runtime_error);
   EXPECT_TRUE(position == doubled.end());
+}
+
+Generator<int> count_slowly(int limit) {
+  return Generator<int>{[limit](auto& give) {
+    for (int number = 0; number < limit; ++number) {
+      number % 8 == 0 ? sleep_for(std::chrono::microseconds{50}) : yield();
+      give(spawn([number] { return number; }).await());
+    }
+  }};
+}
+
+TEST(Generator, WaitsAsAPartOfTheFiberThatReadsIt) {
+  for (const Context& kind :
+       {Context{Pinned{}}, Context{Migrating{}}, Context{dispatchers::unconfined()}}) {
+    std::atomic<int> sum{0};
+    scope([&](Scope& readers) {
+      for (int reader = 0; reader < 20; ++reader) {
+        readers.launch(kind, [&] {
+          for (const int number : count_slowly(40)) {
+            sum += number;
+            yield();
+          }
+        });
+      }
+    });
+    EXPECT_EQ(sum, 20 * 780);
+  }
+}
+
+TEST(Generator, IsCancelledWithItsReader) {
+  bool unwound = false;
+  Generator<int> stuck{[&](auto&) {
+    const AtExit end{[&] { unwound = true; }};
+    await_cancellation();
+  }};
+  Event reading;
+  Deferred<void> reader = spawn([&] {
+    reading.set();
+    stuck.begin();
+  });
+  reading.wait();
+  reader.cancel();
+  EXPECT_THROW(reader.await(), JobCancelledError);
+  EXPECT_TRUE(unwound);
+}
+
+TEST(Generator, YieldsBetweenItsOwnBlocksButNotInsideThem) {
+  const auto read = [] {
+    Generator<int> numbers{[](auto& give) {
+      give(shield([] { return 1; }));
+      give(2);
+      scope([&](Scope& children) {
+        children.launch(await_cancellation);
+        give(3);
+      });
+    }};
+    auto position = shield([&] { return numbers.begin(); });
+    EXPECT_EQ(*++position, 2);
+    EXPECT_THAT([&] { ++position; }, ThrowsMessage<std::logic_error>(HasSubstr("inside a scope")));
+  };
+  read();
+  run(read);
 }
 
 }  // namespace

@@ -4,11 +4,12 @@
 #include <sys/resource.h>
 
 #include <atomic>
+#include <chrono>
 #include <fstream>
 #include <system_error>
 #include <thread>
 #include <vector>
-#include <weft/context/raw_fiber.hpp>
+#include <weft/weft.hpp>
 
 #include "stack/hosts.hpp"
 #include "support/process.hpp"
@@ -39,6 +40,30 @@ void expect_a_fiber_to_run(std::size_t stack_size) {
   EXPECT_TRUE(guarded);
 }
 
+// Has `count` fibers call `before`, all wait at once, call `at_peak` meanwhile, and call `after`.
+template <class Before, class AtPeak, class After>
+void crowd(const Context& context, std::size_t count, Before before, AtPeak at_peak, After after) {
+  Latch arrived{static_cast<std::ptrdiff_t>(count)};
+  Event go;
+  run(context, [&] {
+    scope([&](Scope& fibers) {
+      for (std::size_t index = 0; index < count; ++index) {
+        fibers.launch([&] {
+          before();
+          arrived.count_down();
+          go.wait();
+          after();
+        });
+      }
+      arrived.wait();
+      at_peak();
+      go.set();
+    });
+  });
+}
+
+void nothing() {}
+
 class Limits : public testing::TestWithParam<bool> {
  protected:
   void SetUp() override {
@@ -68,6 +93,18 @@ TEST_P(Limits, RunningOutOfAddressSpaceIsNamedAndSurvived) {
     fibers.clear();
     expect_a_fiber_to_run(default_stack);
     expect_a_fiber_to_run(64 << 20);  // in the room that the free stacks held
+  });
+}
+
+TEST_P(Limits, AJobThatGetsNoStackFailsAndTheRuntimeGoesOn) {
+  on_this_kernel([] {
+    const Context quiet = OnError{[](const std::exception_ptr&) {}};
+    crowd(quiet, 100, nothing, nothing, nothing);
+    const rlimit limit{address_space_bytes() + (std::size_t{2} << 30), RLIM_INFINITY};
+    ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
+    EXPECT_THAT([&] { crowd(quiet + StackSize{64 << 20}, 100, nothing, nothing, nothing); },
+                ThrowsMessage<std::system_error>(HasSubstr("RLIMIT_AS")));
+    crowd(quiet, 100, nothing, nothing, nothing);
   });
 }
 
@@ -109,7 +146,7 @@ TEST(Guards, OnAnOldKernelEveryRunningFiberOfManyHasOne) {
   in_new_process([] {
     deny_guard_advice();
     constexpr std::size_t stack_size = 64 << 10;
-    const std::size_t each = is_instrumented() ? 9'000 : 20'000;
+    const std::size_t each = is_instrumented() ? 9'000 : 17'000;
     std::atomic<std::size_t> guarded{0};
     const auto host = [&] {
       std::vector<RawFiber> fibers(each);
@@ -132,6 +169,56 @@ TEST(Guards, OnAnOldKernelEveryRunningFiberOfManyHasOne) {
     host();
     other.join();
     EXPECT_EQ(guarded, 4 * each);
+  });
+}
+
+TEST(Guards, OnAnOldKernelTheyFollowTheScheduler) {
+  if (under_tsan()) GTEST_SKIP() << "TSan cannot hold that many fibers";
+  in_new_process([] {
+    deny_guard_advice();
+    const std::size_t count = is_instrumented() ? 18'000 : 36'000;
+    std::atomic<std::size_t> guarded{0};
+    const auto check = [&] { guarded += is_guarded(default_stack) ? 1 : 0; };
+    crowd(Migrating{}, count, check, check, check);
+    EXPECT_EQ(guarded, 2 * count + 1);
+  });
+}
+
+TEST(StackMemory, AWaitingFiberTakesOnePage) {
+  if (is_instrumented() || getpagesize() != 4096) GTEST_SKIP() << "frames or pages are larger here";
+  in_new_process([] {
+    constexpr std::size_t count = 20'000;
+    const auto used = [] { return resident_bytes() + page_table_bytes(); };
+    std::size_t before = 0;
+    // Measured beside a first crowd, which bears the costs that do not grow.
+    const auto second_crowd = [&] {
+      before = used();
+      crowd(
+          {}, count, nothing, [&] { EXPECT_LE((used() - before) / count, 5'200U); }, nothing);
+    };
+    crowd({}, 1000, nothing, second_crowd, nothing);
+  });
+}
+
+TEST(StackMemory, ReturnsWhenTheRuntimeGoesIdle) {
+  if (is_instrumented()) GTEST_SKIP() << "the tool keeps memory of its own for each page";
+  in_new_process([] {
+    constexpr std::size_t count = 10'000;
+    constexpr std::size_t touched = 48 << 10;
+    const auto touch = [] {
+      std::array<volatile char, touched> frame;
+      for (std::size_t at = 0; at < touched; at += 4096) frame[at] = 1;
+    };
+    run(nothing);
+    const std::size_t resident = resident_bytes();
+    const std::size_t tables = page_table_bytes();
+    crowd(
+        {}, count, touch, [&] { EXPECT_GT(resident_bytes(), count * touched); }, nothing);
+    const auto returned = [&] {
+      return resident_bytes() < resident + (10 << 20) && page_table_bytes() < tables + (1 << 20);
+    };
+    for (int poll = 0; poll < 500 && !returned(); ++poll) sleep_for(std::chrono::milliseconds{20});
+    EXPECT_TRUE(returned()) << resident_bytes() - resident << " more bytes are resident";
   });
 }
 

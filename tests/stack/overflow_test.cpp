@@ -6,7 +6,7 @@
 #include <string>
 #include <thread>
 #include <vector>
-#include <weft/context/raw_fiber.hpp>
+#include <weft/weft.hpp>
 
 #include "stack/hosts.hpp"
 
@@ -58,6 +58,19 @@ TEST_P(Overflow, EndlessRecursionIsReported) {
   expect_report([] { run_victim(recurse_for_ever); });
 }
 
+TEST_P(Overflow, AScheduledFiberIsNamed) {
+  expect_report([] { run(Name{"victim"} + StackSize{128 * kib}, recurse_for_ever); });
+  expect_report([] {
+    run(Name{"parent"} + StackSize{128 * kib} + Migrating{}, [] {
+      spawn([] {}).await();
+      spawn(Name{"victim"}, [] {
+        sleep_for(std::chrono::microseconds{100});
+        recurse_for_ever();
+      }).await();
+    });
+  });
+}
+
 TEST_P(Overflow, ALargeFrameCannotJumpTheGuard) {
   if (getpagesize() > 16384) GTEST_SKIP() << "a page this large has room for the frame";
   // ASan may move a frame this small to its fake stack.
@@ -84,6 +97,10 @@ TEST(OverflowReport, ComesFromAThreadThatBlocksAllSignals) {
     run_victim(recurse_for_ever);
   };
   EXPECT_DEATH(std::thread{blocked}.join(), overflow_report);
+}
+
+TEST(OverflowReport, NamesAGeneratorRatherThanItsReader) {
+  EXPECT_DEATH(run(Name{"reader"}, [] { run_victim(recurse_for_ever); }), overflow_report);
 }
 
 TEST(OverflowReport, ComesWhenASignalFindsNoRoom) {

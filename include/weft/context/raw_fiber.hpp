@@ -67,7 +67,8 @@ class RawFiber {
 
     /// Returns from the pending resume(). If the fiber is then destroyed, this throws an exception
     /// of a private type to unwind it: a `catch (...)` must rethrow, and a caller that is
-    /// `noexcept` ends the program.
+    /// `noexcept` ends the program. Throws std::logic_error inside a scope, timeout, shield or
+    /// with_context that the body has opened.
     [[gnu::always_inline]] void suspend() {
       if (detail::raw_suspend(&state_) != nullptr) [[unlikely]] {
         detail::raw_unwind(&state_);

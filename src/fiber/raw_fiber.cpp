@@ -1,18 +1,16 @@
+// RawFiber needs no scheduler, but shares the stacks and the signal stack of its thread.
 #include "weft/context/raw_fiber.hpp"
 
 #include <fmt/format.h>
-#include <pthread.h>
 
 #include <array>
 #include <exception>
 #include <new>
 #include <stdexcept>
-#include <system_error>
 
 #include "base/check.hpp"
 #include "context/switch.hpp"
-#include "stack/overflow.hpp"
-#include "stack/stack_cache.hpp"
+#include "fiber/thread.hpp"
 
 namespace weft::detail {
 namespace {
@@ -22,8 +20,9 @@ struct RawRecord : RawState {
   bool keep_float_modes = true;
   std::uint8_t name_size = 0;
   unsigned unwinds_thrown = 0;
-  ExecutionContext own;
+  const CancelScope* scope = nullptr;  // the resumer's innermost
   ExecutionContext resumer;
+  ExecutionContext own;
   RawBody body = nullptr;
   void* argument = nullptr;
   std::exception_ptr failure;
@@ -37,54 +36,6 @@ struct RawUnwind {
   const RawState* target;
 };
 
-// What a thread needs to run raw fibers, from its first one until it exits.
-struct RawHost {
-  StackCache stacks;
-  OverflowWatch overflow;
-};
-
-struct RawThreadState {
-  ThreadSlots slots;  // null until a switch needs them: a scheduled fiber may bring a body here
-  RawHost* host = nullptr;
-  bool direct = false;  // it has both, and needs no hooks: one test for the fast path
-};
-
-// Read only by functions that are never inlined, and never after their switch.
-[[gnu::tls_model("initial-exec")]] constinit thread_local RawThreadState raw_thread;
-
-// Not a thread_local's destructor: those of other thread_locals, and of globals, may use fibers.
-pthread_key_t host_key() {
-  static const pthread_key_t key = [] {
-    pthread_key_t created{};
-    const int error = pthread_key_create(&created, [](void* pointer) {
-      const std::unique_ptr<RawHost> host{static_cast<RawHost*>(pointer)};
-      raw_thread = {};
-      host->stacks.flush();
-      host->overflow.disarm();
-    });
-    if (error == 0) return created;
-    throw std::system_error{error, std::generic_category(),
-                            "weft: no thread-specific key is left (PTHREAD_KEYS_MAX)"};
-  }();
-  return key;
-}
-
-const ThreadSlots& this_slots() noexcept {
-  if (raw_thread.slots.exceptions == nullptr) raw_thread.slots = ThreadSlots::of_this_thread();
-  return raw_thread.slots;
-}
-
-RawHost& this_host() {
-  if (raw_thread.host != nullptr) return *raw_thread.host;
-  const pthread_key_t key = host_key();
-  auto host = std::make_unique<RawHost>();
-  host->stacks.set_capacity(8);
-  host->overflow.arm();
-  pthread_setspecific(key, host.get());
-  raw_thread.direct = !this_slots().hooked;
-  return *(raw_thread.host = host.release());
-}
-
 RawRecord& record_of(void* state) noexcept {
   return static_cast<RawRecord&>(*static_cast<RawState*>(state));
 }
@@ -94,33 +45,32 @@ std::string_view name_of_raw(const Stack& stack) noexcept {
   return {record.name.data(), record.name_size};
 }
 
-template <MachineSwitch* keeping, MachineSwitch* bare>
-[[gnu::noinline]] void* transfer_slowly(ExecutionContext& from, ExecutionContext& to, void* message,
-                                        bool keep_float_modes) noexcept {
-  const ThreadSlots& slots = this_slots();
-  return keep_float_modes ? switch_context<keeping, Ordering::ordered>(slots, from, to, message)
-                          : switch_context<bare, Ordering::ordered>(slots, from, to, message);
-}
-
 // Every path ends in a tail call, so that the switch back returns straight to the user's code.
 template <MachineSwitch* keeping, MachineSwitch* bare>
-[[gnu::always_inline]] inline void* transfer(const RawRecord& record, ExecutionContext& from,
-                                             ExecutionContext& to, void* message) noexcept {
-  if (!raw_thread.direct) [[unlikely]] {
-    return transfer_slowly<keeping, bare>(from, to, message, record.keep_float_modes);
+[[gnu::always_inline]] inline void* transfer(const Thread& thread, const RawRecord& record,
+                                             ExecutionContext& from, ExecutionContext& to,
+                                             void* message) noexcept {
+  const bool keep = record.keep_float_modes;
+  swap_thread_state(thread.slots, from, to);
+  if (thread.slots.hooked) [[unlikely]] {
+    return switch_hooked(from, to, message, keep ? keeping : bare, Ordering::ordered);
   }
-  const ThreadSlots slots = raw_thread.slots;
-  save_thread_state(slots, from);
-  load_thread_state(slots, to);
   // Saving the modes takes long enough to hide a taken branch.
-  if (__builtin_expect(record.keep_float_modes, false)) return keeping(&from.sp, to.sp, message);
+  if (__builtin_expect(keep, false)) return keeping(&from.sp, to.sp, message);
   return bare(&from.sp, to.sp, message);
 }
 
-[[gnu::noinline]] Exit finish_raw(RawRecord& record) noexcept {
-  record.status = RawStatus::done;
-  return leave_context(this_slots(), record.own, record.resumer,
-                       record.failure ? static_cast<RawState*>(&record) : nullptr);
+[[gnu::always_inline]] inline void* resume_as(RawStatus status, const Thread& thread,
+                                              RawRecord& record, void* message) noexcept {
+  record.status = status;
+  record.scope = thread.strand->scope;
+  return transfer<weft_jump_in, weft_jump_in_bare>(thread, record, record.resumer, record.own,
+                                                   message);
+}
+
+// Were a block of the body's still open, the resumer would go on inside it.
+bool may_suspend(const Thread* thread, const RawRecord& record) noexcept {
+  return record.status == RawStatus::running && record.scope == thread->strand->scope;
 }
 
 Exit enter_raw(void* state) noexcept {
@@ -132,16 +82,19 @@ Exit enter_raw(void* state) noexcept {
   } catch (...) {
     record.failure = std::current_exception();
   }
-  return finish_raw(record);
+  record.status = RawStatus::done;
+  return leave_context(this_thread().slots, record.own, record.resumer,
+                       record.failure ? state : nullptr);
 }
 
-[[gnu::noinline]] void release_raw(RawRecord& record) noexcept {
+void release_raw(RawRecord& record) noexcept {
   Stack* stack = record.own.stack;
   stack->owner_name = nullptr;
   record.~RawRecord();
-  // Nothing sweeps this cache, so it must not keep the pages of a large stack.
-  if (raw_thread.host != nullptr && stack->size_class <= default_size_class) {
-    raw_thread.host->stacks.give(stack);
+  // Only workers sweep their caches, and the others must not keep the pages of a large stack.
+  Thread& thread = this_thread();
+  if (thread.processor != nullptr || stack->size_class <= default_size_class) {
+    thread.stacks.give(stack);
   } else {
     stack->next = nullptr;
     give_old_stacks(stack);
@@ -161,19 +114,24 @@ void require_suspended(const RawState* state) {
 // A fiber that is being destroyed is told so again, without a switch.
 [[gnu::cold, gnu::noinline]] void* refuse_to_suspend(RawState* state) {
   if (state->status == RawStatus::unwinding) return state;
+  if (state->status != RawStatus::running) {
+    throw std::logic_error{
+        "weft: only its own body can suspend a RawFiber or yield from a Generator"};
+  }
   throw std::logic_error{
-      "weft: only its own body can suspend a RawFiber or yield from a Generator"};
+      "weft: a RawFiber or Generator cannot suspend inside a scope, timeout, shield or "
+      "with_context that its body opened; open that around the resumer, or close it first"};
 }
 
 [[gnu::cold, gnu::noinline]] void* refuse_to_switch(RawState* state, const RawState* next) {
-  if (state->status != RawStatus::running) return refuse_to_suspend(state);
+  if (!may_suspend(&this_thread(), record_of(state))) return refuse_to_suspend(state);
   require_suspended(next);
   throw std::logic_error{"weft: switch_to needs two RawFibers with the same keep_float_modes"};
 }
 
 [[gnu::cold, gnu::noinline]] void* check_and_resume(RawState* state) {
   require_suspended(state);
-  this_host();
+  this_thread().overflow.arm();
   return raw_resume(state);
 }
 
@@ -193,9 +151,12 @@ void require_suspended(const RawState* state) {
 [[gnu::noinline]] RawState* raw_create(RawBody body, void* argument,
                                        const RawFiberOptions& options) {
   const SizeClass size_class = size_class_for(options.stack_size);
-  Stack* stack = this_host().stacks.take(size_class);
+  Thread& thread = this_thread_on_entry();
+  thread.overflow.arm();
+  Stack* stack = thread.stacks.take(size_class);
   auto& record = *new (stack->record()) RawRecord;
   record.keep_float_modes = options.keep_float_modes;
+  record.scope = thread.strand->scope;
   record.own.stack = stack;
   record.body = body;
   record.argument = argument;
@@ -205,7 +166,7 @@ void require_suspended(const RawState* state) {
 
   // The body takes its closure and suspends, so that resume() has only one case.
   RawState* state = &record;
-  const ThreadSlots& slots = this_slots();
+  const ThreadSlots& slots = thread.slots;
   if (record.keep_float_modes) {
     start_context<weft_start, Ordering::ordered>(slots, record.resumer, record.own, enter_raw,
                                                  state);
@@ -219,11 +180,10 @@ void require_suspended(const RawState* state) {
   std::rethrow_exception(failure);
 }
 
-[[gnu::noinline]] void raw_destroy(RawState* state) noexcept {
+void raw_destroy(RawState* state) noexcept {
   RawRecord& record = record_of(state);
   if (record.status == RawStatus::suspended) {
-    record.status = RawStatus::unwinding;
-    transfer<weft_jump_in, weft_jump_in_bare>(record, record.resumer, record.own, state);
+    resume_as(RawStatus::unwinding, this_thread(), record, state);
     if (record.failure) report_lost(record.failure);
   } else if (record.status != RawStatus::done) {
     fatal(
@@ -232,35 +192,39 @@ void require_suspended(const RawState* state) {
   release_raw(record);
 }
 
+// These three read current_thread directly, so they must not be inlined into code that switches.
+
 [[gnu::noinline]] void* raw_resume(RawState* state) {
-  if (state == nullptr || state->status != RawStatus::suspended) return check_and_resume(state);
-  if (!raw_thread.direct) [[unlikely]] {
-    if (raw_thread.host == nullptr) return check_and_resume(state);
+  const Thread* thread = current_thread;
+  if (state == nullptr || state->status != RawStatus::suspended || thread == nullptr ||
+      !thread->overflow.is_armed()) {
+    return check_and_resume(state);
   }
-  RawRecord& record = record_of(state);
-  record.status = RawStatus::running;
-  return transfer<weft_jump_in, weft_jump_in_bare>(record, record.resumer, record.own, nullptr);
+  return resume_as(RawStatus::running, *thread, record_of(state), nullptr);
 }
 
 [[gnu::noinline]] void* raw_suspend(RawState* state) {
-  if (state->status != RawStatus::running) return refuse_to_suspend(state);
+  const Thread* thread = current_thread;
   RawRecord& record = record_of(state);
+  if (!may_suspend(thread, record)) return refuse_to_suspend(state);
   record.status = RawStatus::suspended;
-  return transfer<weft_jump_out, weft_jump_out_bare>(record, record.own, record.resumer, nullptr);
+  return transfer<weft_jump_out, weft_jump_out_bare>(*thread, record, record.own, record.resumer,
+                                                     nullptr);
 }
 
 [[gnu::noinline]] void* raw_switch(RawState* state, RawState* next) {
-  if (state->status != RawStatus::running || next == nullptr ||
-      next->status != RawStatus::suspended ||
-      record_of(state).keep_float_modes != record_of(next).keep_float_modes) {
+  const Thread* thread = current_thread;
+  RawRecord& from = record_of(state);
+  if (!may_suspend(thread, from) || next == nullptr || next->status != RawStatus::suspended ||
+      from.keep_float_modes != record_of(next).keep_float_modes) {
     return refuse_to_switch(state, next);
   }
-  RawRecord& from = record_of(state);
   RawRecord& to = record_of(next);
   from.status = RawStatus::suspended;
   to.status = RawStatus::running;
+  to.scope = from.scope;
   to.resumer = from.resumer;
-  return transfer<weft_switch, weft_switch_bare>(from, from.own, to.own, nullptr);
+  return transfer<weft_switch, weft_switch_bare>(*thread, from, from.own, to.own, nullptr);
 }
 
 void raw_rethrow(void* failed) {
@@ -268,8 +232,7 @@ void raw_rethrow(void* failed) {
 }
 
 void raw_unwind(RawState* state) {
-  // A destructor has suspended during unwinding. That will end the body; a second throw, the
-  // program.
+  // A destructor is suspending during the unwinding, where a second throw would end the program.
   if (std::uncaught_exceptions() > 0) return;
   constexpr unsigned patience = 10'000;
   if (++record_of(state).unwinds_thrown > patience) {
