@@ -7,6 +7,7 @@
 
 #include "base/immortal.hpp"
 #include "base/os_thread.hpp"
+#include "base/parker.hpp"
 
 namespace weft::detail {
 
@@ -22,19 +23,21 @@ class ChoreThread {
     if (!thread_.joinable()) thread_ = start_thread("weft-chores", [this] { serve(); });
     if (!std::exchange(chore.listed_, true)) chore.next_ = std::exchange(chores_, &chore);
     chore.due_ = std::min(chore.due_, when);
-    if (when < wake_at_) changed_.notify_all();
+    if (when < wake_at_) parker.unpark();
   }
 
   void stop() {
     std::unique_lock lock{mutex_};
     if (!thread_.joinable()) return;
     stop_requested_ = true;
-    changed_.notify_all();
-    changed_.wait(lock, [&] { return !stop_requested_; });
+    parker.unpark();
+    stop_answered_.wait(lock, [&] { return !stop_requested_; });
     std::thread stopped = std::move(stopped_);
     lock.unlock();
     if (stopped.joinable()) stopped.join();
   }
+
+  Parker parker;
 
  private:
   void serve() {
@@ -44,9 +47,10 @@ class ChoreThread {
       const Nanos now = monotonic_now();
       run_due(lock, now, [&](Chore& chore) { return chore.run(now); });
       if (stop_requested_ && try_stop(lock)) return;
-      wake_at_ = earliest();
-      changed_.wait_until(
-          lock, std::chrono::steady_clock::time_point{std::chrono::nanoseconds{wake_at_}});
+      const Nanos due = wake_at_ = earliest();
+      lock.unlock();
+      parker.park_until(due);
+      lock.lock();
       wake_at_ = 0;
     }
   }
@@ -56,7 +60,7 @@ class ChoreThread {
     const bool done = earliest() == never;
     if (done) stopped_ = std::move(thread_);
     stop_requested_ = false;
-    changed_.notify_all();
+    stop_answered_.notify_all();
     return done;
   }
 
@@ -81,7 +85,7 @@ class ChoreThread {
   }
 
   std::mutex mutex_;
-  std::condition_variable changed_;
+  std::condition_variable stop_answered_;
   std::thread thread_;
   std::thread stopped_;  // handed to stop(), which joins it
   Chore* chores_ = nullptr;
@@ -101,6 +105,8 @@ bool Chore::try_schedule(Nanos when) noexcept {
 }
 
 bool on_chore_thread() noexcept { return serves_chores; }
+
+Parker& chore_parker() noexcept { return immortal<ChoreThread>().parker; }
 
 void stop_chores() { immortal<ChoreThread>().stop(); }
 

@@ -5,6 +5,8 @@
 
 namespace weft::detail {
 
+class Parker;
+
 /// Runs on the one background thread, which starts on first use and sleeps while nothing is due.
 /// A chore is never destroyed: make it with immortal<T>().
 class Chore {
@@ -37,6 +39,9 @@ class Chore {
 
 /// Users' code must not run on the background thread, where it would hold up every chore.
 bool on_chore_thread() noexcept;
+
+/// What the background thread sleeps on.
+Parker& chore_parker() noexcept;
 
 /// Finishes the pending chores and joins the background thread, unless one of them is still needed.
 /// A later schedule() starts it again.

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "base/atomic.hpp"
 #include "base/clock.hpp"
 #include "base/kernel.hpp"
+#include "base/poller.hpp"
 
 namespace weft::detail {
 
@@ -13,27 +15,45 @@ namespace weft::detail {
 /// again. The waker makes the condition true and then unparks; both use seq_cst on the condition.
 class Parker {
  public:
-  /// Only the owning thread parks. May return early.
+  /// Only the owning thread parks. May return early, and may wake the waiters of descriptors.
   void park_until(Nanos deadline) noexcept {
     std::uint32_t expected = awake;
-    if (state_.compare_exchange_strong(expected, sleeping, seq_cst)) {
-      futex_wait(state_, sleeping, deadline);
+    if (state_.compare_exchange_strong(expected, polls_ ? polling : sleeping, seq_cst)) {
+      polls_ ? poller_->wait(deadline) : futex_wait(state_, sleeping, deadline);
     }
     state_.exchange(awake, seq_cst);
+    if (polls_) poller_->deliver();
   }
 
   void unpark() noexcept {
     // A busy thread stays `notified`, so waking it again writes nothing.
     if (state_.load(seq_cst) == notified) return;
-    if (state_.exchange(notified, seq_cst) == sleeping) futex_wake(state_);
+    const std::uint32_t before = state_.exchange(notified, seq_cst);
+    if (before == sleeping) futex_wake(state_);
+    if (before == polling) poller_->interrupt();
+  }
+
+  // Only the owning thread calls these three.
+  /// From now on it sleeps in `poller`, which is the same one each time.
+  void start_polling(Poller& poller) noexcept {
+    if (poller_ == nullptr) poller_ = &poller;
+    polls_ = true;
+  }
+  void stop_polling() noexcept {
+    if (std::exchange(polls_, false)) poller_->close();
+  }
+  void poll() noexcept {
+    if (polls_) poller_->poll();
   }
 
  private:
-  enum : std::uint32_t { awake, notified, sleeping };
+  enum : std::uint32_t { awake, notified, sleeping, polling };
 
   // Wakers write `notified`, and the owner the others. The owner's exchange pairs with the waker's
   // load: either the waker sees `awake` and writes again, or the owner sees the condition.
   Atomic<std::uint32_t> state_{awake};
+  bool polls_ = false;
+  Poller* poller_ = nullptr;  // written once; `polling` shows it to wakers
 };
 
 }  // namespace weft::detail

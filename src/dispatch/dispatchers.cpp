@@ -99,6 +99,7 @@ bool shutdown(AnyDuration limit) {
   const detail::GlobalCancellation cancellation;
   if (cancellation.wait(deadline) && Pool::of(dispatchers::cpu()).drain(deadline) &&
       Pool::of(dispatchers::io()).drain(deadline)) {
+    detail::this_thread().parker.stop_polling();
     detail::stop_chores();
     return true;
   }

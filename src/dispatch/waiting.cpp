@@ -50,6 +50,7 @@ Work* Worker::search() noexcept {
   thief_.begin_search(start);
 
   for (Nanos now = start;; now = monotonic_now()) {
+    if (!has_own_work()) poll_descriptors(now);
     gather(now);
     if (now >= std::max(next_look, join_search_at)) {
       next_look = now + thief_.between_looks();
@@ -60,7 +61,7 @@ Work* Worker::search() noexcept {
         spin_until = std::max(spin_until, look.ripe_at + thief_.between_looks());
       }
     }
-    if (!inbox_.empty() || !pinned_.empty() || !deque.looks_empty()) {
+    if (has_own_work()) {
       restart_turns(0);
       last_seen_.set(now);
       if (Work* work = pick()) return work;
@@ -99,7 +100,7 @@ bool Worker::sleep() noexcept {
   Nanos trim_at = since + idle_before_trimming;
   Nanos next_attempt = since;
   Nanos now = since;
-  for (; !was_given_work && !is_awake() && inbox_.empty() && now < next_timer();
+  for (; !was_given_work && !is_awake() && !has_own_work() && now < next_timer();
        now = monotonic_now()) {
     if (now >= trim_at) {
       trim_at = never;

@@ -17,6 +17,9 @@ constexpr Nanos tick_period = 20 * microsecond;
 constexpr std::int32_t most_turns_per_tick = 1024;
 constexpr std::int32_t turns_after_idling = 16;
 
+// A poll is a system call, so a busy worker makes one only every few ticks.
+constexpr Nanos between_polls = 100 * microsecond;
+
 constexpr Nanos first_promotion = millisecond;
 constexpr Nanos slowest_promotion = 64 * millisecond;
 
@@ -114,6 +117,7 @@ void Worker::tick() noexcept {
   restart_turns(static_cast<std::int32_t>(std::clamp<Nanos>(fitting, 1, most)));
   last_seen_.set(now);
 
+  if (now >= next_poll_) poll_descriptors(now);
   gather(now);
   promote_oldest(now);
   if (now >= next_rescue_) {
@@ -141,6 +145,11 @@ void Worker::gather(Nanos now) noexcept {
     Queue<Work> share = owner_.take_injected();
     while (Work* work = share.pop()) deque.push(host_->bias, Lane::woken, *work);
   }
+}
+
+void Worker::poll_descriptors(Nanos now) noexcept {
+  next_poll_ = now + between_polls;
+  host_->parker.poll();
 }
 
 // In a tree of spawns the oldest is the largest, and starting it early buries the path that is

@@ -50,6 +50,10 @@ class Worker final : public Processor {
   void tick() noexcept;
   void restart_turns(std::int32_t turns) noexcept;
   void gather(Nanos now) noexcept;
+  void poll_descriptors(Nanos now) noexcept;
+  bool has_own_work() const noexcept {
+    return !inbox_.empty() || !pinned_.empty() || !deque.looks_empty();
+  }
   void promote_oldest(Nanos now) noexcept;
   Nanos next_timer() const noexcept;
 
@@ -77,6 +81,7 @@ class Worker final : public Processor {
   bool searching_ = false;
   std::int32_t turns_per_tick_ = 0;
   Nanos spin_budget_ = 0;
+  Nanos next_poll_ = 0;
   Nanos next_rescue_ = 0;
   Nanos next_sweep_ = 0;
   std::size_t placement_cursor_;

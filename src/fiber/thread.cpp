@@ -36,6 +36,7 @@ class ThreadRegistry {
 
   static void detach(void* exiting) {
     auto& thread = *static_cast<Thread*>(exiting);
+    thread.parker.stop_polling();
     thread.stacks.flush();
     thread.blocks.flush();
     thread.overflow.disarm();

@@ -16,6 +16,7 @@
 
 namespace weft::detail {
 
+class Reactor;
 struct Handover;
 struct ThreadJobs;
 struct ThreadTimers;
@@ -58,6 +59,7 @@ class alignas(cache_line) Thread {
   // Made on first use by the layers above, and never freed.
   ThreadTimers* timers = nullptr;
   ThreadJobs* jobs = nullptr;
+  Reactor* reactor = nullptr;
 
   alignas(cache_line) Parker parker;  // any thread unparks it
 

@@ -23,10 +23,11 @@ Nanos serve_pumps(Thread& thread, const Strand& strand) noexcept {
   return due;
 }
 
-bool spin_for(const Waiter& waiter, Nanos deadline) noexcept {
+bool spin_for(Thread& thread, const Waiter& waiter, Nanos deadline) noexcept {
   const Nanos until = std::min(deadline, monotonic_now() + spin_before_blocking);
   while (!waiter.is_signalled()) {
     if (monotonic_now() >= until) return false;
+    thread.parker.poll();
     cpu_relax();
   }
   return true;
@@ -35,7 +36,7 @@ bool spin_for(const Waiter& waiter, Nanos deadline) noexcept {
 void block(Thread& thread, Strand& strand) noexcept {
   for (bool first = true; !strand.waiter.is_signalled(); first = false) {
     const Nanos due = serve_pumps(thread, strand);
-    if (first && due == never && spin_for(strand.waiter, due)) return;
+    if (first && due == never && spin_for(thread, strand.waiter, due)) return;
     if (due != 0 && !strand.waiter.is_signalled()) thread.parker.park_until(due);
   }
 }

@@ -16,7 +16,7 @@ LAYERS = [
     ["job"],
     ["sync", "io"],
     ["dispatch"],
-    ["coro", "inspect", "sim"],
+    ["coro", "inspect", "net", "sim"],
 ]
 RANK = {module: rank for rank, layer in enumerate(LAYERS) for module in layer}
 INCLUDE = re.compile(r'^\s*#\s*include\s*(?:<(weft/.+?)>|"(.+?)")', re.MULTILINE)
