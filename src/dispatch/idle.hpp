@@ -5,8 +5,7 @@
 //
 //   - Whoever queues such work then reads the counts, and calls a spare worker if wants_work().
 //   - Whoever changes the counts so that wants_work() then looks at every queue, under its lock,
-//   and
-//     calls a spare worker if one has work.
+//     and calls a spare worker if one has work.
 //
 // The queue's lock orders the two, so one of them sees the other.
 #pragma once

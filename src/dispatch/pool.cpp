@@ -40,8 +40,7 @@ void Pool::inject(Runnable& runnable) {
     Work& work = DispatchAccess::unwrap(runnable);
     injected_jobs_ += work.is_fiber() || work.placed ? 0 : 1;
     injected_.push(work);
-    injected_count_.store(injected_count_.load(relaxed) + 1, relaxed);
-    full_fence();
+    injected_count_.store(injected_count_.load(relaxed) + 1, seq_cst);
     sleeper = call_spare_locked();
     if (sleeper == nullptr) sleeper = napper.load(acquire);
   }
@@ -79,7 +78,7 @@ void Pool::call_spare_if_needed(Thread& thread) noexcept {
 }
 
 Parker* Pool::call_spare_locked() noexcept {
-  if (!idle.wants_work()) return nullptr;
+  if (!idle.wants_work(seq_cst)) return nullptr;
   if (!sleepers_.empty()) return call(*sleepers_.front());
   try_start_thread();
   return nullptr;
@@ -88,8 +87,9 @@ Parker* Pool::call_spare_locked() noexcept {
 Parker* Pool::call(Worker& sleeper) noexcept {
   sleepers_.remove(sleeper);
   --sleeper_count_;
-  sleeper.state.store(Worker::State::awake, seq_cst);
+  // In this order: a worker that has not parked yet acts as a searcher as soon as it is awake.
   idle.call_spare();
+  sleeper.state.store(Worker::State::awake, seq_cst);
   return &sleeper.parker();
 }
 
@@ -164,7 +164,7 @@ bool Pool::wake_up(Worker& worker) noexcept {
 }
 
 Nanos Pool::retirement_delay() const noexcept {
-  if (drainers_.get() != 0) return 0;
+  if (drainers_.load(seq_cst) != 0) return 0;
   return threads_.get() > options.core_threads ? options.keep_alive.count() : never;
 }
 
@@ -185,7 +185,7 @@ bool Pool::try_retire(Worker& worker) noexcept {
 
 bool Pool::drain(Nanos deadline) {
   std::unique_lock lock{mutex_};
-  drainers_.add();
+  drainers_.fetch_add(1, seq_cst);
   for (Worker* sleeper = sleepers_.front(); sleeper != nullptr; sleeper = sleeper->next) {
     sleeper->parker().unpark();
   }
@@ -193,7 +193,7 @@ bool Pool::drain(Nanos deadline) {
   const bool drained = poll_until(
       [](void* pool) { return static_cast<Pool*>(pool)->threads_.get() == 0; }, this, deadline);
   lock.lock();
-  drainers_.subtract();
+  drainers_.fetch_sub(1, relaxed);
   std::thread last = drained ? std::move(last_retired_) : std::thread{};
   lock.unlock();
   if (last.joinable()) last.join();

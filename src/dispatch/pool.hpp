@@ -77,7 +77,8 @@ class Pool {
   // Written under the mutex. Its release publishes the new worker to worker_count().
   Atomic<std::size_t> worker_count_{0};
   Counter<std::size_t> threads_;
-  Counter<unsigned> drainers_;
+  // Written by drain(). It is seq_cst, as it is a condition that the workers' Parkers sleep on.
+  Atomic<unsigned> drainers_{0};
 
   alignas(cache_line) mutable std::mutex mutex_;  // guards all below, and writes to the two above
   List<Worker> sleepers_;  // the most recent first, so that others can retire

@@ -32,7 +32,7 @@ class Worker final : public Processor {
   bool try_vacate() noexcept;
 
   const std::size_t index;
-  // Written under the pool's mutex, before Idle's counts, with which its seq_cst accesses pair.
+  // Written under the pool's mutex. Its seq_cst accesses pair with those of Idle's counts.
   alignas(cache_line) Atomic<State> state{State::vacant};
   // Guarded by the pool's mutex.
   Worker* next = nullptr;

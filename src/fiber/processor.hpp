@@ -20,7 +20,9 @@ class Processor {
   /// Whether the pool has a worker to spare and none that is searching.
   class Demand {
    public:
-    bool wants_work() const noexcept { return counts_.load(relaxed) - 1 < one_searcher - 1; }
+    bool wants_work(std::memory_order order = relaxed) const noexcept {
+      return counts_.load(order) - 1 < one_searcher - 1;
+    }
 
    protected:
     static constexpr std::uint64_t one_spare = 1;
