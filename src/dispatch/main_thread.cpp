@@ -5,6 +5,7 @@
 #include <weft/dispatch/dispatchers.hpp>
 
 #include "base/immortal.hpp"
+#include "base/os_thread.hpp"
 #include "dispatch/mailbox.hpp"
 #include "job/job.hpp"
 
@@ -77,6 +78,7 @@ class MainThreadService {
 
 void run_root(const Context& context, Callback<> body) {
   Thread& thread = this_thread_on_entry();
+  check_not_forked();
   const MainThreadService service{thread};
   call_on_new_fiber(*thread.strand, dispatchers::cpu() + context, body);
 }

@@ -116,10 +116,17 @@ Worker& Pool::start_thread_locked() {
     worker_count_.store(index + 1, release);
   }
   Worker& hired = worker(index);
-  hired.os_thread = start_thread(fmt::format("{}-{}", options.name, index), [this, &hired] {
-    { const std::lock_guard until_counted{mutex_}; }
-    hired.serve();
-  });
+  Thread& thread = reserve_thread();
+  try {
+    hired.os_thread = start_thread(fmt::format("{}-{}", options.name, index), [&] {
+      attach_thread(thread);
+      { const std::lock_guard until_counted{mutex_}; }
+      hired.serve();
+    });
+  } catch (...) {
+    return_thread(thread);
+    throw;
+  }
   threads_.add();
   hired.state.store(Worker::State::awake, seq_cst);
   idle.call_spare();

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <utility>
 
+#include "base/os_thread.hpp"
 #include "time/timers.hpp"
 
 namespace weft::detail {
@@ -137,6 +138,7 @@ void Worker::restart_turns(std::int32_t turns) noexcept {
 
 // Brings in everything that becomes runnable without this worker's doing.
 void Worker::gather(Nanos now) noexcept {
+  expect_not_forked();
   if (ThreadTimers* timers = host_->timers) {
     timers->own.fire_due(*host_, now);
     timers->watched.fire_due(*host_, now);

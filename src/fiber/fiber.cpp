@@ -134,7 +134,7 @@ void suspend_then(Thread& thread, Fiber& self, void (*action)(Thread&, Fiber&) n
 void run_direct(Thread& thread, Work& work) noexcept {
   if (work.is_fiber()) {
     auto& fiber = static_cast<Fiber&>(work);
-    thread.overflow.arm();
+    thread.overflow.try_arm();
     fiber.thread = &thread;
     thread.strand = &fiber;
     run_sequel(thread, switch_context(thread.slots, thread.own_context, fiber.context, nullptr));
@@ -152,7 +152,7 @@ void run_hosted(Thread& thread, Work& work, Processor* home) noexcept {
     fiber->thread = &thread;
     void* message = nullptr;
     if (resuming) {
-      thread.overflow.arm();
+      thread.overflow.try_arm();
       message = switch_context(thread.slots, *fiber->host, fiber->context, nullptr);
     } else {
       assign(*fiber, work, home);

@@ -62,6 +62,9 @@ class Processor {
     return next_of_both(thread, after);
   }
 
+  /// Makes the next suspension go to the worker.
+  void hasten_tick() noexcept { turns_until_tick_ = 0; }
+
   /// Whether `work` can start right here, with no word from the worker.
   bool starts_directly(const Work& work) const noexcept {
     return work.dispatcher == pool && (placements_due_ == 0 || work.placed || !work.pinned);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/immortal.hpp"
+#include "fiber/processor.hpp"
 
 namespace weft::detail {
 
@@ -14,49 +15,63 @@ constinit thread_local Thread* current_thread = nullptr;
 
 namespace {
 
-class ThreadRegistry {
- public:
-  // A key's destructor runs after those of the thread's thread_local objects, which may use weft.
-  ThreadRegistry() { pthread_key_create(&exit_hook_, detach); }
+void detach(void* exiting) {
+  auto& thread = *static_cast<Thread*>(exiting);
+  thread.stacks.flush();
+  thread.blocks.flush();
+  thread.overflow.disarm();
+  thread.loops.clear();
+  current_thread = nullptr;
+  return_thread(thread);
+}
 
-  Thread& attach() {
-    Thread* thread = take_spare();
-    if (thread == nullptr) thread = new Thread;
-    thread->slots = ThreadSlots::of_this_thread();
-    thread->own_context = ExecutionContext{};
-    pthread_setspecific(exit_hook_, thread);
-    return *thread;
+struct ThreadRegistry {
+  ThreadRegistry() {
+    // A key's destructor runs after those of the thread's thread_local objects, which may use weft.
+    pthread_key_create(&exit_hook, detach);
+    pthread_atfork([] { immortal<ThreadRegistry>().mutex.lock(); },
+                   [] { immortal<ThreadRegistry>().mutex.unlock(); }, resume_in_child);
   }
 
- private:
-  Thread* take_spare() {
-    const std::lock_guard lock{mutex_};
-    return spare_ == nullptr ? nullptr : std::exchange(spare_, spare_->next);
+  static void resume_in_child() {
+    immortal<ThreadRegistry>().mutex.unlock();
+    // The other fibers of a worker that forks must not run a second time, in the child.
+    if (current_thread != nullptr && current_thread->processor != nullptr) {
+      current_thread->processor->hasten_tick();
+    }
   }
 
-  static void detach(void* exiting) {
-    auto& thread = *static_cast<Thread*>(exiting);
-    thread.parker.stop_polling();
-    thread.stacks.flush();
-    thread.blocks.flush();
-    thread.overflow.disarm();
-    thread.loops.clear();
-    current_thread = nullptr;
-    ThreadRegistry& registry = immortal<ThreadRegistry>();
-    const std::lock_guard lock{registry.mutex_};
-    thread.next = std::exchange(registry.spare_, &thread);
-  }
-
-  pthread_key_t exit_hook_{};
-  std::mutex mutex_;
-  Thread* spare_ = nullptr;
+  pthread_key_t exit_hook{};
+  std::mutex mutex;
+  Thread* spare = nullptr;
 };
 
 }  // namespace
 
+Thread& reserve_thread() {
+  ThreadRegistry& registry = immortal<ThreadRegistry>();
+  const std::lock_guard lock{registry.mutex};
+  if (registry.spare == nullptr) return *new Thread;
+  return *std::exchange(registry.spare, registry.spare->next);
+}
+
+void return_thread(Thread& unused) noexcept {
+  ThreadRegistry& registry = immortal<ThreadRegistry>();
+  const std::lock_guard lock{registry.mutex};
+  unused.next = std::exchange(registry.spare, &unused);
+}
+
+void attach_thread(Thread& reserved) noexcept {
+  reserved.slots = ThreadSlots::of_this_thread();
+  reserved.own_context = ExecutionContext{};
+  pthread_setspecific(immortal<ThreadRegistry>().exit_hook, &reserved);
+  current_thread = &reserved;
+}
+
 [[gnu::noinline]] Thread& attach_thread() {
-  current_thread = &immortal<ThreadRegistry>().attach();
-  return *current_thread;
+  Thread& thread = reserve_thread();
+  attach_thread(thread);
+  return thread;
 }
 
 [[gnu::noinline]] Thread& this_thread() {

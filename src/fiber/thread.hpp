@@ -70,6 +70,11 @@ class alignas(cache_line) Thread {
 
 Thread& attach_thread();
 
+/// The same in two steps, so that a new thread's starter meets any lack of memory in its place.
+Thread& reserve_thread();
+void attach_thread(Thread& reserved) noexcept;
+void return_thread(Thread& unused) noexcept;
+
 /// The calling thread, even if the caller has moved since it last asked.
 Thread& this_thread();
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <exception>
 
 namespace weft::detail {
 
@@ -13,6 +14,14 @@ class OverflowWatch {
   void arm() {
     if (!armed_) [[unlikely]] {
       install();
+    }
+  }
+
+  /// For a fiber that has to go on regardless. Until this succeeds, an overflow has no message.
+  void try_arm() noexcept {
+    try {
+      arm();
+    } catch (const std::exception&) {
     }
   }
 

@@ -48,7 +48,11 @@ bool poll_until(bool (*done)(void*), void* subject, Nanos deadline) {
     const Nanos left = deadline - monotonic_now();
     if (left <= 0) return false;
     Thread& thread = this_thread();
-    sleep_until(thread, now_on(thread) + std::min(pause, left), Cancellable::no);
+    try {
+      sleep_until(thread, now_on(thread) + std::min(pause, left), Cancellable::no);
+    } catch (const std::exception&) {
+      static_cast<void>(yield_unless_cancelled());  // there is no timer to be had
+    }
   }
   return true;
 }

@@ -4,6 +4,7 @@
 #include <thread>
 #include <weft/wait/cancellation.hpp>
 
+#include "base/os_thread.hpp"
 #include "wait/cancellation.hpp"
 
 namespace weft::detail {
@@ -37,6 +38,7 @@ void block(Thread& thread, Strand& strand) noexcept {
   for (bool first = true; !strand.waiter.is_signalled(); first = false) {
     const Nanos due = serve_pumps(thread, strand);
     if (first && due == never && spin_for(thread, strand.waiter, due)) return;
+    if (due == never) expect_not_forked();
     if (due != 0 && !strand.waiter.is_signalled()) thread.parker.park_until(due);
   }
 }
