@@ -16,6 +16,8 @@
 #include <weft/job/scope.hpp>
 #include <weft/job/timeout.hpp>
 #include <weft/sim.hpp>
+#include <weft/sync/channel.hpp>
 #include <weft/sync/event.hpp>
+#include <weft/sync/select.hpp>
 #include <weft/time/time.hpp>
 #include <weft/wait/cancellation.hpp>

@@ -52,6 +52,8 @@ class alignas(cache_line) Thread {
   bool refusing = false;
   Queue<Work>* unconfined = nullptr;  // while the outermost unconfined fiber runs
 
+  std::uint64_t random = 0;  // the generator that fair selects draw on
+
   // Under sim::run.
   VirtualTime* virtual_time = nullptr;
   Dispatcher* simulator = nullptr;

@@ -48,6 +48,9 @@ class Waiter {
            state_.compare_exchange_strong(state, decided(outcome_cancelled), relaxed);
   }
 
+  /// For the winner, if it cannot do the operation after all: the sleeper will attempt it again.
+  void change_to_retry() noexcept { state_.store(decided(outcome_retry), relaxed); }
+
   bool is_open() const noexcept { return !is_decided(state_.load(relaxed)); }
   Outcome outcome() const noexcept {
     return static_cast<Outcome>(static_cast<std::intptr_t>(state_.load(relaxed)) >> 1);

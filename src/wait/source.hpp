@@ -76,6 +76,21 @@ class WaitQueue {
     return false;
   }
 
+  /// Has a claimed node attempt its operation again, once the caller has woken it.
+  void send_back(WaitNode& node) noexcept {
+    node.waiter->change_to_retry();
+    node.listed = false;
+    ++leaving_;
+  }
+
+  /// Whether any waiter but `node`'s own could still be claimed here.
+  bool has_peer_for(const WaitNode& node) const noexcept {
+    for (const WaitNode* other = front(); other != nullptr; other = other->next) {
+      if (other->waiter != node.waiter && other->waiter->is_open()) return true;
+    }
+    return false;
+  }
+
   /// The longest-waiting node that could still be claimed, or null.
   WaitNode* claim_first() noexcept {
     while (WaitNode* node = front()) {

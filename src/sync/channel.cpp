@@ -1,0 +1,283 @@
+// Whoever comes second does the work for both: it moves the element, and its peer wakes with
+// nothing left to do. So receivers wait only at an empty buffer, and senders only at a full one.
+#include <fmt/format.h>
+
+#include <new>
+#include <weft/sync/channel.hpp>
+
+#include "sync/buffer.hpp"
+#include "sync/primitive.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// The element type of a channel of Words.
+struct Words {
+  static void store(void* cell, Word parcel) noexcept { *static_cast<Word*>(cell) = parcel; }
+  static void hand(Receipt& receipt, Word parcel) noexcept { receipt.word = parcel; }
+  static void take(Receipt& receipt, void* cell) noexcept {
+    receipt.word = *static_cast<Word*>(cell);
+  }
+};
+
+/// Any other element type. Its parcels are addresses, and its moves may throw.
+struct Objects {
+  void store(void* cell, Word parcel) const {
+    type.move_to_cell(cell, reinterpret_cast<void*>(parcel));
+  }
+  void hand(Receipt& receipt, Word parcel) const {
+    type.move_to_optional(receipt.optional, reinterpret_cast<void*>(parcel));
+  }
+  void take(Receipt& receipt, void* cell) const {
+    type.move_to_optional(receipt.optional, cell);
+    if (type.destroy != nullptr) type.destroy(cell);
+  }
+
+  const ElementType& type;
+};
+
+Word parcel_in(const Operation& send) noexcept { return static_cast<Word>(send.value); }
+Receipt& receipt_in(const Operation& receive) noexcept {
+  return *static_cast<Receipt*>(receive.data);
+}
+
+class ChannelState {
+ public:
+  struct Send;
+  struct Receive;
+
+  ChannelState(std::size_t capacity, const ElementType* type) noexcept
+      : type_{type},
+        buffer_{capacity, type != nullptr ? type->size : sizeof(Word),
+                type != nullptr ? type->alignment : alignof(Word)} {}
+  ChannelState(const ChannelState&) = delete;
+  ChannelState& operator=(const ChannelState&) = delete;
+
+  ~ChannelState() {
+    {
+      const Ordered locked{this_thread(), lock_};
+      senders_.expect_no_waiters("Channel");
+      receivers_.expect_no_waiters("Channel");
+    }
+    if (type_ == nullptr || type_->destroy == nullptr) return;
+    for (; !buffer_.empty(); buffer_.pop()) type_->destroy(buffer_.front());
+  }
+
+  [[gnu::always_inline]] bool try_send(Thread& thread, Word parcel) {
+    return type_ == nullptr ? send_as(Words{}, thread, parcel) : try_send_object(thread, parcel);
+  }
+
+  /// Returns false if the receiver would have to wait.
+  [[gnu::always_inline]] bool try_receive(Thread& thread, Receipt& receipt) {
+    return type_ == nullptr ? receive_as(Words{}, thread, receipt)
+                            : try_receive_object(thread, receipt);
+  }
+
+  bool close(Thread& thread, std::exception_ptr& cause) noexcept {
+    WakeList woken{thread};
+    const Ordered locked{thread, lock_};
+    if (closed_) return false;
+    closed_ = true;
+    cause_ = std::move(cause);
+    while (WaitNode* receiver = receivers_.claim_first()) {
+      receipt_in(*receiver->operation).cause = cause_;
+      woken.add(*receiver->waiter);
+    }
+    return true;
+  }
+
+  bool is_closed() noexcept {
+    const Ordered locked{this_thread(), lock_};
+    return closed_;
+  }
+
+  std::size_t size() noexcept {
+    const Ordered locked{this_thread(), lock_};
+    return buffer_.size();
+  }
+
+  std::size_t capacity() const noexcept { return buffer_.capacity(); }
+
+ private:
+  static ChannelState& of(const Operation& operation) noexcept {
+    return *static_cast<ChannelState*>(operation.object);
+  }
+
+  [[noreturn, gnu::cold]] static void throw_closed() {
+    throw ChannelClosedError{"weft: send to a closed Channel; close it after its last send"};
+  }
+
+  [[gnu::noinline]] bool try_send_object(Thread& thread, Word parcel) {
+    return send_as(Objects{*type_}, thread, parcel);
+  }
+
+  [[gnu::noinline]] bool try_receive_object(Thread& thread, Receipt& receipt) {
+    return receive_as(Objects{*type_}, thread, receipt);
+  }
+
+  /// Does `move` for a claimed peer. If that throws, the peer starts its wait afresh.
+  [[gnu::always_inline]] static void serve(WaitQueue& queue, WaitNode& peer, WakeList& woken,
+                                           auto move) {
+    woken.add(*peer.waiter);
+    try {
+      move();
+    } catch (...) {
+      queue.send_back(peer);
+      throw;
+    }
+  }
+
+  [[gnu::always_inline]] bool send_as(auto elements, Thread& thread, Word parcel) {
+    {
+      WakeList woken{thread};
+      const Ordered locked{thread, lock_};
+      if (!closed_) [[likely]] {
+        if (WaitNode* receiver = receivers_.claim_first()) {
+          Receipt& receipt = receipt_in(*receiver->operation);
+          serve(receivers_, *receiver, woken, [&] { elements.hand(receipt, parcel); });
+          return receipt.filled = true;
+        }
+        if (buffer_.full()) return false;
+        elements.store(buffer_.vacancy(), parcel);
+        buffer_.push();
+        return true;
+      }
+    }
+    throw_closed();
+  }
+
+  [[gnu::always_inline]] bool receive_as(auto elements, Thread& thread, Receipt& receipt) {
+    WakeList woken{thread};
+    const Ordered locked{thread, lock_};
+    if (!buffer_.empty()) {
+      elements.take(receipt, buffer_.front());
+      buffer_.pop();
+      if (!senders_.empty()) refill(elements, woken);
+    } else if (WaitNode* sender = senders_.claim_first()) {
+      serve(senders_, *sender, woken,
+            [&] { elements.hand(receipt, parcel_in(*sender->operation)); });
+    } else {
+      if (closed_) receipt.cause = cause_;
+      return closed_;
+    }
+    return receipt.filled = true;
+  }
+
+  /// Gives the cell that has just come free to the first waiting sender.
+  void refill(auto elements, WakeList& woken) noexcept {
+    while (WaitNode* sender = senders_.claim_first()) {
+      woken.add(*sender->waiter);
+      try {
+        elements.store(buffer_.vacancy(), parcel_in(*sender->operation));
+        return buffer_.push();
+      } catch (...) {
+        senders_.send_back(*sender);  // its own attempt will meet the failure
+      }
+    }
+  }
+
+  BiasedLock lock_;
+  // The lock guards all that changes.
+  WaitQueue senders_;
+  WaitQueue receivers_;
+  const ElementType* const type_;
+  bool closed_ = false;
+  Buffer buffer_;
+  std::exception_ptr cause_;
+};
+
+/// Operation::value is the parcel.
+struct ChannelState::Send {
+  static constexpr const char* name = "Channel send";
+
+  [[gnu::always_inline]] static bool attempt(Thread& thread, Operation& operation) {
+    return of(operation).try_send(thread, parcel_in(operation));
+  }
+
+  [[gnu::always_inline]] static bool enlist(Thread& thread, WaitNode& node) noexcept {
+    ChannelState& channel = of(*node.operation);
+    const Ordered locked{thread, channel.lock_};
+    if (channel.closed_ || !channel.buffer_.full()) return false;
+    if (channel.receivers_.has_peer_for(node)) return false;
+    channel.senders_.push(node);
+    return true;
+  }
+
+  static void withdraw(Thread& thread, WaitNode& node) noexcept {
+    ChannelState& channel = of(*node.operation);
+    const Ordered locked{thread, channel.lock_};
+    channel.senders_.withdraw(node);
+  }
+};
+
+/// Operation::data is the Receipt.
+struct ChannelState::Receive {
+  static constexpr const char* name = "Channel receive";
+
+  [[gnu::always_inline]] static bool attempt(Thread& thread, Operation& operation) {
+    return of(operation).try_receive(thread, receipt_in(operation));
+  }
+
+  [[gnu::always_inline]] static bool enlist(Thread& thread, WaitNode& node) noexcept {
+    ChannelState& channel = of(*node.operation);
+    const Ordered locked{thread, channel.lock_};
+    if (channel.closed_ || !channel.buffer_.empty()) return false;
+    if (channel.senders_.has_peer_for(node)) return false;
+    channel.receivers_.push(node);
+    return true;
+  }
+
+  static void withdraw(Thread& thread, WaitNode& node) noexcept {
+    ChannelState& channel = of(*node.operation);
+    const Ordered locked{thread, channel.lock_};
+    channel.receivers_.withdraw(node);
+  }
+};
+
+}  // namespace
+
+AnyChannel::AnyChannel(std::size_t capacity, const ElementType* type) {
+  if (const auto as_signed = static_cast<std::ptrdiff_t>(capacity); as_signed < -1) {
+    throw std::invalid_argument{fmt::format(
+        "weft: a Channel's capacity is {}; give 0 or more, or weft::unlimited", as_signed)};
+  }
+  new (state_.bytes) ChannelState{capacity, type};
+}
+
+AnyChannel::~AnyChannel() { state_in<ChannelState>(state_).~ChannelState(); }
+
+bool AnyChannel::send(Word parcel) {
+  Operation operation{nullptr, &state_, nullptr, static_cast<std::int64_t>(parcel)};
+  return wait_for<ChannelState::Send>(this_thread_on_entry(), operation);
+}
+
+bool AnyChannel::receive(Receipt& receipt) {
+  Operation operation{nullptr, &state_, &receipt, 0};
+  return wait_for<ChannelState::Receive>(this_thread_on_entry(), operation);
+}
+
+bool AnyChannel::try_send(Word parcel) {
+  return state_in<ChannelState>(state_).try_send(this_thread_on_entry(), parcel);
+}
+
+void AnyChannel::try_receive(Receipt& receipt) {
+  state_in<ChannelState>(state_).try_receive(this_thread_on_entry(), receipt);
+}
+
+bool AnyChannel::close(std::exception_ptr cause) noexcept {
+  return state_in<ChannelState>(state_).close(this_thread(), cause);
+}
+
+bool AnyChannel::is_closed() const noexcept { return state_in<ChannelState>(state_).is_closed(); }
+
+std::size_t AnyChannel::size() const noexcept { return state_in<ChannelState>(state_).size(); }
+
+std::size_t AnyChannel::capacity() const noexcept {
+  return state_in<ChannelState>(state_).capacity();
+}
+
+const Source* AnyChannel::send_source() noexcept { return &source_of<ChannelState::Send>; }
+
+const Source* AnyChannel::receive_source() noexcept { return &source_of<ChannelState::Receive>; }
+
+}  // namespace weft::detail

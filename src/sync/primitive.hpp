@@ -1,0 +1,53 @@
+// What the primitives share: a lock, and for most of them one queue of waiters.
+#pragma once
+
+#include <string_view>
+
+#include "base/opaque.hpp"
+#include "context/sanitizer.hpp"
+#include "wait/wait.hpp"
+
+namespace weft::detail {
+
+/// Holds a primitive's lock. Users' data is ordered by it, so ThreadSanitizer is told.
+class [[nodiscard]] Ordered {
+ public:
+  [[gnu::always_inline]] Ordered(Thread& thread, BiasedLock& lock) noexcept
+      : locked_{thread.bias, lock}, key_{&lock} {
+    announce_acquire(key_);
+  }
+  Ordered(const Ordered&) = delete;
+  Ordered& operator=(const Ordered&) = delete;
+  [[gnu::always_inline]] ~Ordered() { announce_release(key_); }
+
+ private:
+  Locked locked_;
+  const void* key_;
+};
+
+/// The base of a source that is its own Operation::object. Zero bytes are a valid one.
+template <class Self>
+class Primitive {
+ public:
+  static void withdraw(Thread& thread, WaitNode& node) noexcept {
+    Primitive& self = of(*node.operation);
+    const Locked locked{thread.bias, self.lock_};
+    self.waiters_.withdraw(node);
+  }
+
+  /// Taking the lock also waits out a waker whose work a waiter has already seen.
+  void destroy(std::string_view name) noexcept {
+    const Ordered locked{this_thread(), lock_};
+    waiters_.expect_no_waiters(name);
+  }
+
+ protected:
+  static Self& of(const Operation& operation) noexcept {
+    return *static_cast<Self*>(operation.object);
+  }
+
+  BiasedLock lock_;
+  WaitQueue waiters_;
+};
+
+}  // namespace weft::detail
