@@ -1,6 +1,7 @@
 #include "base/biased_lock.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/kernel.hpp"
 
@@ -9,13 +10,15 @@ namespace {
 
 constexpr std::uint32_t spins_between_reviews = 256;
 constexpr unsigned streak_for_bias = 16;  // doubled by each revocation of that lock
-constexpr std::uint8_t most_revocations = 11;
+constexpr std::uint8_t most_revocations = 7;
 
 // A heavy fence interrupts every core that runs this process, and undoes one resume(). So resumes
 // are rationed over the whole process, and a thread whose biases do not last waits ever longer.
 constexpr Nanos between_resumes = 100 * microsecond;
-constexpr Nanos lasting = 2 * millisecond;
-constexpr Nanos longest_penalty = 16 * millisecond;
+constexpr Nanos lasting = 100 * microsecond;
+constexpr Nanos longest_penalty = 4 * millisecond;
+// A thread that takes locks less often than this would save less than a heavy fence costs.
+constexpr Nanos worthwhile_spin_interval = 100;
 
 // Any thread advances it, once for each resume. It orders nothing.
 std::atomic<Nanos> next_resume{0};
@@ -52,7 +55,8 @@ void Bias::resume_if_due() noexcept {
     resume_at_ = now + penalty_;
     resumed_at_ = 0;
   }
-  if (now < resume_at_) return;
+  const Nanos interval = (now - std::exchange(reviewed_at_, now)) / spins_between_reviews;
+  if (now < resume_at_ || interval > worthwhile_spin_interval) return;
   Nanos permit = next_resume.load(std::memory_order_relaxed);
   if (now < permit || !heavy_fence_available()) return;
   if (!next_resume.compare_exchange_strong(permit, now + between_resumes)) return;

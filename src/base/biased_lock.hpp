@@ -37,6 +37,7 @@ class Bias {
 
   // The owner's policy for resuming.
   std::uint32_t spins_until_review_ = 64;
+  Nanos reviewed_at_ = 0;
   Nanos resumed_at_ = 0;
   Nanos resume_at_ = 0;
   Nanos penalty_ = 0;
@@ -71,7 +72,7 @@ class BiasedLock {
   }
 
  private:
-  void lock_by_spinning(Bias& me) noexcept;
+  [[gnu::cold]] void lock_by_spinning(Bias& me) noexcept;
   void revoke(Bias& owner) noexcept;
   void bias_if_habitual(Bias& me) noexcept;
 

@@ -73,7 +73,7 @@ Work* Worker::pick() noexcept {
     if (turns_until_tick_ <= 0) tick();
     if (handoff != nullptr) break;
     inbox_.move_to(pinned_);
-    if (pinned_.empty() && deque.looks_empty()) return nullptr;
+    if (callers_ == nullptr && pinned_.empty() && deque.looks_empty()) return nullptr;
     handoff = Processor::next(*host_, After::suspending);
   }
   return std::exchange(handoff, nullptr);

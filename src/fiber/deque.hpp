@@ -23,7 +23,9 @@ template <class T>
 class Deque {
  public:
   // These three take no lock, and so are only hints to any thread.
-  bool looks_empty() const noexcept { return total_.get() == 0; }
+  bool looks_empty() const noexcept { 
+    return (size(Lane::spawned) | size(Lane::woken) | size(Lane::placed)) == 0;
+  }
   std::uint32_t size(Lane lane) const noexcept { return at(lane).size.get(); }
   /// How often the lane's oldest element has left. While it stands still, that element waits.
   std::uint32_t departures(Lane lane) const noexcept { return at(lane).departures.get(); }
@@ -38,15 +40,21 @@ class Deque {
     const Locked locked{me, lock_};
     at(lane).list.push_front(element);
     at(lane).size.add();
-    total_.add();
   }
 
-  T* pop_newest(Bias& me, Lane lane) noexcept {
+  [[gnu::always_inline]] T* pop_newest(Bias& me, Lane lane) noexcept {
     const Locked locked{me, lock_};
     T* const newest = at(lane).list.front();
     if (newest == nullptr) return nullptr;
-    remove(at(lane), *newest, at(lane).size.get() == 1);
+    remove(at(lane), *newest, newest->next == nullptr);
     return newest;
+  }
+
+  [[gnu::always_inline]] bool pop_if_newest(Bias& me, Lane lane, T& element) noexcept {
+    const Locked locked{me, lock_};
+    if (at(lane).list.front() != &element) return false;
+    remove(at(lane), element, element.next == nullptr);
+    return true;
   }
 
   T* pop_oldest(Bias& me, Lane lane) noexcept {
@@ -82,12 +90,10 @@ class Deque {
   void remove(Line& line, T& element, bool is_oldest) noexcept {
     line.list.remove(element);
     line.size.subtract();
-    line.departures.add(is_oldest ? 1 : 0);
-    total_.subtract();
+    if (is_oldest) line.departures.add();
   }
 
   BiasedLock lock_;  // guards all writes
-  Counter<std::uint32_t> total_;
   std::array<Line, all_lanes.size()> lines_;
 };
 

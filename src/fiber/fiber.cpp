@@ -17,30 +17,25 @@ std::string_view name_of_owner(const Stack& stack) noexcept {
 [[gnu::always_inline]] inline Fiber& new_fiber(Thread& thread, const Work& body) {
   static_assert(sizeof(Fiber) <= Stack::record_bytes);
   Stack& stack = *thread.stacks.take(body.size_class);
-  stack.owner_name = name_of_owner;
-  Fiber& fiber = *new (stack.record()) Fiber{stack};
-  fiber.kind = nullptr;
-  fiber.ticket = nullptr;
-  fiber.size_class = body.size_class;
-  fiber.resident = false;
+  // A fiber that has ended leaves its record as good as new.
+  if (stack.owner_name != name_of_owner || thread.slots.hooked) [[unlikely]] {
+    stack.owner_name = name_of_owner;
+    new (stack.record()) Fiber{stack};
+  }
+  Fiber& fiber = *std::launder(static_cast<Fiber*>(stack.record()));
   fiber.thread = &thread;
-  fiber.waiter.work = &fiber;
   return fiber;
 }
 
-[[gnu::always_inline]] inline void assign(Fiber& fiber, Work& body, Processor* home) noexcept {
+[[gnu::always_inline]] inline void assign(Fiber& fiber, Work& body, bool direct) noexcept {
   fiber.body = &body;
   fiber.dispatcher = body.dispatcher;
-  fiber.home = nullptr;
-  if (home != nullptr) home->admit(fiber);
-  fiber.set_pinned(body.pinned);
+  fiber.set_pinned(body.pinned, direct);
 }
 
 [[gnu::always_inline]] inline bool run_body(Fiber& fiber, const FloatModes& modes) noexcept {
   modes.apply();
-  const bool ended = fiber.body->kind->run(fiber, *fiber.body);
-  if (fiber.home != nullptr) fiber.home->dismiss(fiber);
-  return ended;
+  return fiber.body->kind->run(fiber, *fiber.body);
 }
 
 [[gnu::always_inline]] inline Exit leave(Thread& thread, Fiber& self,
@@ -56,6 +51,7 @@ Exit direct_main(void* argument) noexcept {
     const bool ended = run_body(self, self.home->modes);
     Thread& thread = *self.thread;
     Processor& processor = *self.home;
+    processor.dismiss(self);
     Work* const next =
         processor.next(thread, ended ? Processor::After::ending : Processor::After::suspending);
     if (next != nullptr) [[likely]] {
@@ -66,7 +62,8 @@ Exit direct_main(void* argument) noexcept {
       }
       if (!next->is_fiber() && next->size_class == self.size_class &&
           processor.starts_directly(*next)) {
-        assign(self, *next, &processor);  // it takes over this stack, with no switch
+        processor.admit(self);
+        assign(self, *next, true);  // it takes over this stack, with no switch
         *thread.slots.error_number = 0;
         continue;
       }
@@ -80,6 +77,7 @@ Exit direct_main(void* argument) noexcept {
 Exit hosted_main(void* argument) noexcept {
   Fiber& self = *static_cast<Fiber*>(argument);
   run_body(self, self.home != nullptr ? self.home->modes : FloatModes::standard());
+  if (self.home != nullptr) self.home->dismiss(self);
   return leave(*self.thread, self, *self.host);
 }
 
@@ -88,7 +86,9 @@ Exit hosted_main(void* argument) noexcept {
                                                  Sequel* sequel) noexcept {
   fiber.host = nullptr;
   fiber.on_entry = sequel;
-  assign(fiber, body, thread.processor);
+  fiber.resumes_on = &thread;
+  thread.processor->admit(fiber);
+  assign(fiber, body, true);
   thread.strand = &fiber;
   return start_context(thread.slots, from, fiber.context, direct_main, &fiber);
 }
@@ -135,7 +135,7 @@ void run_direct(Thread& thread, Work& work) noexcept {
   if (work.is_fiber()) {
     auto& fiber = static_cast<Fiber&>(work);
     thread.overflow.try_arm();
-    fiber.thread = &thread;
+    fiber.thread = fiber.resumes_on = &thread;
     thread.strand = &fiber;
     run_sequel(thread, switch_context(thread.slots, thread.own_context, fiber.context, nullptr));
   } else if (Fiber* fiber = new_fiber_or_discard(thread, work)) {
@@ -155,7 +155,10 @@ void run_hosted(Thread& thread, Work& work, Processor* home) noexcept {
       thread.overflow.try_arm();
       message = switch_context(thread.slots, *fiber->host, fiber->context, nullptr);
     } else {
-      assign(*fiber, work, home);
+      fiber->resumes_on = nullptr;
+      fiber->home = nullptr;
+      if (home != nullptr) home->admit(*fiber);
+      assign(*fiber, work, false);
       message = start_context(thread.slots, *fiber->host, fiber->context, hosted_main, fiber);
     }
     thread.strand = host;

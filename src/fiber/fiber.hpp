@@ -21,7 +21,10 @@ struct Sequel {
 
 /// Lives at the top of its own stack.
 struct Fiber : Work, Strand {
-  explicit Fiber(Stack& stack) noexcept : context{&stack} {}
+  explicit Fiber(Stack& stack) noexcept : Work{}, context{&stack} {
+    size_class = stack.size_class;
+    waiter.work = this;
+  }
 
   ExecutionContext context;
   ExecutionContext* host;  // null if direct
@@ -29,9 +32,9 @@ struct Fiber : Work, Strand {
   const Sequel* on_entry;
 
   /// Pins a migrating fiber to the worker that it is on, or lets it go again.
-  void set_pinned(bool stays) noexcept {
+  void set_pinned(bool stays) noexcept { set_pinned(stays, host == nullptr); }
+  void set_pinned(bool stays, bool direct) noexcept {
     pinned = stays;
-    const bool direct = host == nullptr;
     waiter.sleep = stays && direct ? Waiter::Sleep::stays : Waiter::Sleep::travels;
   }
 };
@@ -49,8 +52,7 @@ inline void run_sequel(Thread& thread, const void* message) noexcept {
 }
 
 inline bool resumes_directly(const Thread& thread, const Work& work) noexcept {
-  const auto& fiber = static_cast<const Fiber&>(work);
-  return work.is_fiber() && fiber.thread == &thread && fiber.host == nullptr;
+  return work.resumes_on == &thread;
 }
 
 /// The slower ways on from a direct fiber: starting `next`, or leaving it to the worker.
@@ -74,6 +76,15 @@ void* start_or_hand_over(Thread&, Fiber& self, Work* next, Sequel*) noexcept;
 [[gnu::always_inline]] inline void suspend_staying(Thread& thread, Fiber& self) noexcept {
   Work* const next = self.home->next(thread, Processor::After::suspending);
   if (next != &self) switch_to(thread, self, next, nullptr);
+}
+
+/// Starts `body` ahead of its turn if it is the newest that this worker has spawned, and returns once
+/// it has ended or suspended. That spares a parent the wait for a child that does not suspend.
+[[gnu::always_inline]] inline void try_running_first(Thread& thread, Work& body) noexcept {
+  if (thread.strand->waiter.sleep != Waiter::Sleep::stays) return;
+  auto& self = static_cast<Fiber&>(*thread.strand);
+  if (!self.home->try_call(thread, self, body)) return;
+  run_sequel(thread, start_or_hand_over(thread, self, &body, nullptr));
 }
 
 /// Suspends any other fiber, and then calls `action` from another stack of the same thread.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "base/counter.hpp"
 #include "fiber/deque.hpp"
@@ -54,12 +55,25 @@ class Processor {
   }
 
   /// What to run next. Null if there is nothing, or if it is time for the worker's tick.
-  Work* next(Thread& thread, After after) noexcept {
+  [[gnu::always_inline]] Work* next(Thread& thread, After after) noexcept {
+    if (callers_ != nullptr) return std::exchange(callers_, callers_->next);
     if (--turns_until_tick_ < 0) [[unlikely]]
       return nullptr;
     if (deque.looks_empty()) return pinned_.pop();
-    if (pinned_.empty()) return next_shared(thread, after);
-    return next_of_both(thread, after);
+    if (after == After::ending && !has_woken_or_placed()) {
+      return pinned_.empty() ? deque.pop_newest(thread.bias, Lane::spawned) : pinned_.pop();
+    }
+    return pinned_.empty() ? next_shared(thread, after) : next_of_both(thread, after);
+  }
+
+  /// Takes `spawned` if it is the newest and no woken work waits. The caller has to start it, and is
+  /// what next() gives when that ends or suspends.
+  bool try_call(Thread& thread, Work& caller, Work& spawned) noexcept {
+    if (turns_until_tick_ <= 0 || !pinned_.empty() || has_woken_or_placed()) return false;
+    if (!deque.pop_if_newest(thread.bias, Lane::spawned, spawned)) return false;
+    --turns_until_tick_;
+    caller.next = std::exchange(callers_, &caller);
+    return true;
   }
 
   /// Makes the next suspension go to the worker.
@@ -112,6 +126,7 @@ class Processor {
 
   Thread* host_ = nullptr;  // constant while any work has this as its home
   Queue<Work> pinned_;
+  Work* callers_ = nullptr;  // see try_call(); the innermost first
   std::int32_t turns_until_tick_ = 0;
   std::uint32_t placements_due_ = 0;
   std::uint32_t placements_per_resident_ = 0;
@@ -120,7 +135,7 @@ class Processor {
  private:
   // A body that ends gives way to woken work, which is often its parent: that keeps a tree's live
   // stacks down to one path. In every other contest the two sides take turns.
-  Work* next_shared(Thread& thread, After after) noexcept {
+  [[gnu::noinline]] Work* next_shared(Thread& thread, After after) noexcept {
     if (deque.size(Lane::placed) != 0) [[unlikely]] {
       if (takes_turn(placed_turn_)) return deque.pop_oldest(thread.bias, Lane::placed);
     }
@@ -130,11 +145,14 @@ class Processor {
     return deque.pop_newest(thread.bias, Lane::spawned);
   }
 
-  Work* next_of_both(Thread& thread, After after) noexcept {
+  [[gnu::noinline]] Work* next_of_both(Thread& thread, After after) noexcept {
     if (spawned_goes_first(after)) return deque.pop_newest(thread.bias, Lane::spawned);
-    const bool shared_waits = (deque.size(Lane::woken) | deque.size(Lane::placed)) != 0;
-    if (shared_waits && takes_turn(shared_turn_)) return next_shared(thread, After::ending);
+    if (has_woken_or_placed() && takes_turn(shared_turn_)) return next_shared(thread, After::ending);
     return pinned_.pop();
+  }
+
+  bool has_woken_or_placed() const noexcept {
+    return (deque.size(Lane::woken) | deque.size(Lane::placed)) != 0;
   }
 
   bool spawned_goes_first(After after) noexcept {

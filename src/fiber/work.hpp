@@ -44,6 +44,7 @@ struct Work {
   const WorkKind* kind;  // null for a Fiber
   Dispatcher* dispatcher;
   Processor* home;  // the worker that counts it as its own, once started on one of weft's pools
+  Thread* resumes_on;  // where a direct Fiber last ran, and can go on with no word from a worker
   Ticket* ticket;
   const void* spawner;  // only compared, for placement
   SizeClass size_class;

@@ -12,10 +12,18 @@ namespace weft {
 namespace detail {
 namespace {
 
-[[gnu::always_inline]] inline bool wait_for_job(Thread& thread, JobNode& job,
+[[gnu::noinline]] bool wait_for_job(Thread& thread, JobNode& job,
                                                 Cancellable cancellable) {
   Operation operation{nullptr, &job, nullptr, job_completes};
   return wait_for<Completion>(thread, operation, cancellable);
+}
+
+[[gnu::always_inline]] inline bool run_or_wait_for(Strand& strand, JobNode& job) {
+  if (!strand.scope->has(Node::cancelled | Node::unarmed)) [[likely]] {
+    if (!job.has(Node::finished)) try_running_first(*strand.thread, job);
+    if (job.has(Node::finished) && !strand.scope->has(Node::cancelled)) [[likely]] return true;
+  }
+  return wait_for_job(*strand.thread, job, Cancellable::yes);
 }
 
 [[noreturn]] void throw_already_awaited() {
@@ -31,6 +39,17 @@ namespace {
   }
   if (notice_cancellation(strand)) return nullptr;
   throw JobCancelledError{"weft: the awaited job was cancelled, so it has no result"};
+}
+
+[[gnu::always_inline]] inline void* claim_result(Strand& strand, JobNode& job) {
+  if (job.awaited.load(relaxed)) [[unlikely]]
+    throw_already_awaited();
+  job.awaited.store(true, relaxed);
+  if (!job.has(Node::cancelled)) [[likely]]
+    return job.payload();
+  take_bad_result(strand, job);
+  job.awaited.store(false, relaxed);
+  return nullptr;
 }
 
 [[gnu::noinline]] void dismiss_unfinished(Strand& strand, JobNode& job) noexcept {
@@ -111,26 +130,16 @@ void cancel_job(JobNode* job) noexcept {
 bool join_job(JobNode* job) {
   Thread& thread = this_thread_on_entry();
   if (job == nullptr) return !notice_cancellation(*thread.strand);
-  return wait_for_job(thread, *job, Cancellable::yes);
+  return run_or_wait_for(*thread.strand, *job);
 }
 
-void* take_result(Strand& strand, JobNode& job) {
-  if (job.awaited.load(relaxed)) [[unlikely]]
-    throw_already_awaited();
-  job.awaited.store(true, relaxed);
-  if (!job.has(Node::cancelled)) [[likely]]
-    return job.payload();
-  take_bad_result(strand, job);
-  job.awaited.store(false, relaxed);
-  return nullptr;
-}
+void* take_result(Strand& strand, JobNode& job) { return claim_result(strand, job); }
 
 void* await_job(JobNode* job) {
-  Thread& thread = this_thread_on_entry();
-  Strand& strand = *thread.strand;
+  Strand& strand = *this_thread_on_entry().strand;
   if (job == nullptr) [[unlikely]]
     throw_already_awaited();
-  return wait_for_job(thread, *job, Cancellable::yes) ? take_result(strand, *job) : nullptr;
+  return run_or_wait_for(strand, *job) ? claim_result(strand, *job) : nullptr;
 }
 
 void dismiss_job(JobNode* job) noexcept {

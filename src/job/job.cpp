@@ -10,26 +10,6 @@
 namespace weft::detail {
 namespace {
 
-bool is_over_aligned(const BodyType& type) noexcept {
-  return type.alignment > __STDCPP_DEFAULT_NEW_ALIGNMENT__;
-}
-
-[[gnu::always_inline]] inline void free_block(Thread& thread, void* payload,
-                                              const BodyType& type) noexcept {
-  if (is_over_aligned(type)) [[unlikely]] {
-    return ::operator delete (payload, std::align_val_t{type.alignment});
-  }
-  thread.blocks.free(payload, type.size + sizeof(JobNode));
-}
-
-[[gnu::always_inline]] inline void drop_reference(Thread& thread, JobNode& job) noexcept {
-  {
-    const Locked locked{thread.bias, job.lock};
-    if (--job.references != 0) return;
-  }
-  free_block(thread, job.payload(), *job.type);
-}
-
 void free_context(Strand& strand, const Context* context) noexcept {
   context->~Context();
   strand.thread->blocks.free(const_cast<Context*>(context), sizeof(Context));
@@ -88,7 +68,7 @@ void stop_counting(JobNode& job) noexcept {
 
     strand.scope = &no_scope;
     unlink(thread, job, woken);
-    return has_handles ? drop_reference(thread, job) : free_block(thread, job.payload(), *job.type);
+    return has_handles ? release_reference(thread, job) : free_block(thread, job.payload(), *job.type);
   }
 }
 
@@ -191,6 +171,7 @@ constexpr WorkKind fiber_job{run_job, fail_job, discard_job, job_name};
   JobNode& job = *new (static_cast<std::byte*>(payload) + type.size) JobNode{thread, type, role};
   job.Work::kind = &kind;
   job.home = nullptr;
+  job.resumes_on = nullptr;
   job.ticket = nullptr;
   job.spawner = thread.strand->waiter.work;
   job.placed = false;
@@ -247,8 +228,6 @@ JobNode& start_job_on(Thread& thread, void* payload, const BodyType& type, Node*
   return start(thread, payload, type, scope, overlay, role, kind != nullptr ? *kind : fiber_job);
 }
 
-void release_reference(Thread& thread, JobNode& job) noexcept { drop_reference(thread, job); }
-
-void release_job(JobNode* job) noexcept { drop_reference(this_thread_on_entry(), *job); }
+void release_job(JobNode* job) noexcept { release_reference(this_thread_on_entry(), *job); }
 
 }  // namespace weft::detail

@@ -3,6 +3,7 @@
 
 #include <exception>
 #include <memory>
+#include <new>
 #include <stdexcept>
 #include <weft/job/job.hpp>
 
@@ -84,8 +85,25 @@ struct Completion {
 JobNode& start_job_on(Thread&, void* payload, const BodyType&, Node* scope, const Context* overlay,
                       Role, const WorkKind* kind = nullptr);
 
-/// Drops one reference.
-void release_reference(Thread&, JobNode&) noexcept;
+inline bool is_over_aligned(const BodyType& type) noexcept {
+  return type.alignment > __STDCPP_DEFAULT_NEW_ALIGNMENT__;
+}
+
+[[gnu::always_inline]] inline void free_block(Thread& thread, void* payload,
+                                              const BodyType& type) noexcept {
+  if (is_over_aligned(type)) [[unlikely]] {
+    return ::operator delete (payload, std::align_val_t{type.alignment});
+  }
+  thread.blocks.free(payload, type.size + sizeof(JobNode));
+}
+
+[[gnu::always_inline]] inline void release_reference(Thread& thread, JobNode& job) noexcept {
+  {
+    const Locked locked{thread.bias, job.lock};
+    if (--job.references != 0) return;
+  }
+  free_block(thread, job.payload(), *job.type);
+}
 
 /// Of a complete job: returns its payload, or null if the caller is cancelled too. Throws as
 /// `await`.
