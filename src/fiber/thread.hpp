@@ -61,6 +61,8 @@ class alignas(cache_line) Thread {
   // Made on first use by the layers above, and never freed.
   ThreadTimers* timers = nullptr;
   ThreadJobs* jobs = nullptr;
+
+  void (*destroy_locals)(Strand&) noexcept = nullptr;  // once it has used a FiberLocal
   Reactor* reactor = nullptr;
 
   alignas(cache_line) Parker parker;  // any thread unparks it

@@ -89,7 +89,8 @@ struct LocalsOfThread {
   ~LocalsOfThread() { destroy_locals(this_thread().own_strand); }
 };
 
-[[gnu::noinline]] void destroy_at_thread_exit() {
+[[gnu::noinline]] void destroy_at_thread_exit(Thread& thread) {
+  thread.destroy_locals = destroy_locals;  // for those that later thread_local destructors make
   thread_local const LocalsOfThread owner;
   static_cast<void>(owner);
 }
@@ -97,7 +98,7 @@ struct LocalsOfThread {
 [[gnu::noinline]] void* find_or_create(Thread& thread, LocalKey& key) {
   Strand& strand = thread.strand->is_thread() ? thread.own_strand : *thread.strand;
   if (strand.locals == nullptr) {
-    if (strand.is_thread()) destroy_at_thread_exit();
+    if (strand.is_thread()) destroy_at_thread_exit(thread);
     strand.locals = new Locals;
   }
   std::uint64_t id = key.id.load(relaxed);
