@@ -149,11 +149,17 @@ bool run_suspension(void* slot, Callback<Suspension*> setup) {
     throw;
   }
   Operation operation{nullptr, &suspension, nullptr, 0};
-  // A resume from inside the set-up has committed, so a timeout must not count as seen.
-  if (!Suspension::attempt(*strand.thread, operation)) {
-    wait_for<Suspension>(*strand.thread, operation);
+  CancelScope& scope = *strand.scope;
+  const bool seen_before = scope.has(CancelScope::seen);
+  const bool waited = Suspension::attempt(*strand.thread, operation) ||
+                      wait_for<Suspension>(*strand.thread, operation);
+  const bool resumed = suspension.finish(strand);
+  if (resumed && !waited && !seen_before) [[unlikely]] {
+    // The resume came before the wait, and has committed. A timeout must not throw its value away.
+    const Locked locked{strand.thread->bias, scope.lock};
+    scope.clear(CancelScope::seen);
   }
-  return suspension.finish(strand);
+  return resumed;
 }
 
 Resumer::Resumer(const Resumer& other) noexcept : suspension_{other.suspension_} {
