@@ -82,6 +82,7 @@ LimitedDispatcher::LimitedDispatcher(Dispatcher& base, std::size_t n)
 
 LimitedDispatcher::~LimitedDispatcher() {
   detail::expect_outside_of(*this, "LimitedDispatcher");
+  detail::join_simulated_jobs_of(*this);
   detail::poll_until(
       [](void* subject) {
         auto& self = *static_cast<LimitedDispatcher*>(subject);

@@ -51,6 +51,7 @@ ThreadPool::~ThreadPool() {
     return;
   }
   detail::expect_outside_of(*this, "ThreadPool");
+  detail::join_simulated_jobs_of(*this);
   pool_->drain(detail::never);
 }
 

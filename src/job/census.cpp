@@ -4,6 +4,7 @@
 
 #include <map>
 #include <vector>
+#include <weft/job/scope.hpp>
 
 #include "base/check.hpp"
 #include "job/thread_jobs.hpp"
@@ -57,6 +58,20 @@ std::string describe_jobs(JobFilter matches, const void* subject) {
 
 void cancel_jobs(JobFilter matches, const void* subject) {
   for (const Job& job : topmost_jobs(matches, subject)) job.cancel();
+}
+
+bool any_job(JobFilter matches, const void* subject) {
+  return !topmost_jobs(matches, subject).empty();
+}
+
+void join_simulated_jobs_of(const Dispatcher& dispatcher) noexcept {
+  if (this_thread().simulator == nullptr) return;
+  const auto sent_there = [](const JobNode& job, const void* target) {
+    return job.context->dispatcher() == target && job.spawner == this_thread().simulator;
+  };
+  while (any_job(sent_there, &dispatcher)) {
+    for (const Job& job : topmost_jobs(sent_there, &dispatcher)) shield([&] { job.join(); });
+  }
 }
 
 bool is_inside_job_on(const Dispatcher& dispatcher) noexcept {

@@ -17,6 +17,12 @@ std::string describe_jobs(JobFilter matches, const void* subject);
 /// Cancels each job that `matches`.
 void cancel_jobs(JobFilter matches, const void* subject);
 
+/// Whether any unfinished job `matches`.
+bool any_job(JobFilter matches, const void* subject);
+
+/// Under sim::run, waits for the jobs that were sent to `dispatcher`, which is being destroyed.
+void join_simulated_jobs_of(const Dispatcher& dispatcher) noexcept;
+
 /// Aborts if the calling code is in a job that runs on `dispatcher`, which is being destroyed.
 void expect_outside_of(Dispatcher& dispatcher, std::string_view type_name) noexcept;
 

@@ -117,8 +117,9 @@ constexpr WorkKind fiber_job{run_job, fail_job, discard_job, job_name};
 
 /// Gets the job's dispatcher ready for it, when that is not the caller's own pool.
 [[gnu::noinline]] void dispatch_elsewhere(Thread& thread, JobNode& job) noexcept {
-  if (thread.simulator != nullptr && DispatchAccess::is_pool(*job.dispatcher)) {
-    job.dispatcher = thread.simulator;
+  if (thread.simulator != nullptr) {
+    job.spawner = thread.simulator;  // which finds its jobs by this, on any dispatcher
+    if (DispatchAccess::is_pool(*job.dispatcher)) job.dispatcher = thread.simulator;
   }
   if (!DispatchAccess::is_pool(*job.dispatcher)) {
     job.counted = true;

@@ -45,16 +45,18 @@ class Simulator final : public Dispatcher {
     return true;
   }
 
-  /// Cancels its fibers, and returns whether they all ended.
-  bool wind_down() {
+  /// Cancels its fibers, and runs them as far as they get.
+  void wind_down() {
     cancel_jobs(runs_here, this);
-    return run_until([&] { return DispatchAccess::jobs_of(*this).load(acquire) == 0; });
+    run_until([] { return false; });
   }
+
+  bool has_jobs() const { return any_job(runs_here, this); }
 
   std::string describe() const { return describe_jobs(runs_here, this); }
 
  private:
-  static bool runs_here(const JobNode& job, const void* self) { return job.dispatcher == self; }
+  static bool runs_here(const JobNode& job, const void* self) { return job.spawner == self; }
 
   Thread& thread_;
   Mailbox mailbox_;
@@ -71,7 +73,7 @@ void simulate(Callback<> body) {
   // Abandoned fibers keep pointing at their simulator, so it is freed only if there are none.
   const auto end = [](Simulator* simulator) {
     simulator->step_down();
-    if (DispatchAccess::jobs_of(*simulator).load(acquire) == 0) delete simulator;
+    if (!simulator->has_jobs()) delete simulator;
   };
   const std::unique_ptr<Simulator, decltype(end)> simulator{new Simulator{thread}, end};
   simulator->take_over();
