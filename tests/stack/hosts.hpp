@@ -17,6 +17,7 @@
 #include <cstdlib>
 
 #include "support/environment.hpp"
+#include "support/new_process.hpp"
 
 namespace weft::test {
 
@@ -54,22 +55,6 @@ template <class F>
     descend(bytes, at_bottom, start);
   }
   asm volatile("" ::: "memory");  // no tail call
-}
-
-/// Ends a death test's child, with a status and a message that tell of any failed expectation.
-[[noreturn]] inline void exit_with_verdict() {
-  const testing::TestResult& result =
-      *testing::UnitTest::GetInstance()->current_test_info()->result();
-  for (int part = 0; part < result.total_part_count(); ++part) {
-    std::fprintf(stderr, "%s\n", result.GetTestPartResult(part).message());
-  }
-  std::_Exit(result.Failed() ? 1 : 0);
-}
-
-/// Runs `body`, and the expectations in it, in a new process that has not used weft yet.
-template <class F>
-void in_new_process(F body) {
-  EXPECT_EXIT((body(), exit_with_verdict()), testing::ExitedWithCode(0), "");
 }
 
 }  // namespace weft::test
