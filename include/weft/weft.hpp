@@ -16,7 +16,12 @@
 #include <weft/job/scope.hpp>
 #include <weft/job/timeout.hpp>
 #include <weft/sim.hpp>
+#include <weft/sync/barrier.hpp>
 #include <weft/sync/channel.hpp>
+#include <weft/sync/condition_variable.hpp>
+#include <weft/sync/mutex.hpp>
+#include <weft/sync/once.hpp>
+#include <weft/sync/semaphore.hpp>
 #include <weft/sync/event.hpp>
 #include <weft/sync/select.hpp>
 #include <weft/time/time.hpp>

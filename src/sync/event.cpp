@@ -3,15 +3,13 @@
 #include <stdexcept>
 #include <weft/sync/event.hpp>
 
-#include "base/opaque.hpp"
-#include "wait/wait.hpp"
+#include "sync/primitive.hpp"
 
 namespace weft {
 namespace detail {
 namespace {
 
-/// Also a source, whose Operation::object is the Flag.
-class Flag {
+class Flag : public Primitive<Flag> {
  public:
   static bool attempt(Thread&, Operation& operation) noexcept { return of(operation).is_set(); }
 
@@ -23,35 +21,25 @@ class Flag {
     return true;
   }
 
-  static void withdraw(Thread& thread, WaitNode& node) noexcept {
-    Flag& flag = of(*node.operation);
-    const Locked locked{thread.bias, flag.lock_};
-    flag.waiters_.withdraw(node);
+  bool is_set() const noexcept {
+    if (!set_.load(acquire)) return false;
+    announce_acquire(&lock_);
+    return true;
   }
 
-  bool is_set() const noexcept { return set_.load(acquire); }
+  /// What the caller has done so far happens before any wait returns.
+  void announce() const noexcept { announce_release(&lock_); }
 
   void set() noexcept {
     Thread& thread = this_thread();
     WakeList woken{thread};
-    const Locked locked{thread.bias, lock_};
+    const Ordered locked{thread, lock_};
+    announce();
     set_.store(true, release);
     waiters_.claim_all(woken);
   }
 
-  /// Taking the lock also waits out a setter that a waiter has already seen.
-  void destroy(std::string_view owner) noexcept {
-    const Locked locked{this_thread().bias, lock_};
-    waiters_.expect_no_waiters(owner);
-  }
-
  private:
-  static Flag& of(const Operation& operation) noexcept {
-    return *static_cast<Flag*>(operation.object);
-  }
-
-  BiasedLock lock_;
-  WaitQueue waiters_;
   Atomic<bool> set_;  // written under the lock; its release pairs with the acquire in is_set()
 };
 
@@ -66,12 +54,26 @@ struct LatchFlag : Flag {
 };
 
 template <class S>
+Operation operation_on(S& flag) noexcept {
+  return {&source_of<S>, static_cast<Flag*>(&flag), nullptr, 0};
+}
+
+template <class S>
 [[gnu::always_inline]] inline bool wait_for_flag(S& flag) {
-  Operation operation{nullptr, static_cast<Flag*>(&flag), nullptr, 0};
+  Operation operation = operation_on(flag);
   return wait_for<S>(this_thread_on_entry(), operation);
 }
 
 }  // namespace
+
+Operation wait_operation(const Event& event) noexcept {
+  return operation_on(state_in<EventFlag>(event.state_));
+}
+
+Operation wait_operation(const Latch& latch) noexcept {
+  return operation_on(state_in<LatchFlag>(latch.state_));
+}
+
 }  // namespace detail
 
 using detail::EventFlag;
@@ -96,6 +98,7 @@ Latch::~Latch() { state_in<LatchFlag>(state_).destroy(LatchFlag::name); }
 
 void Latch::count_down(std::ptrdiff_t n) {
   auto& latch = state_in<LatchFlag>(state_);
+  latch.announce();
   std::ptrdiff_t left = latch.count.load(detail::relaxed);
   do {
     if (n < 0 || n > left) {

@@ -9,6 +9,9 @@
 
 namespace weft::detail {
 
+/// Throws std::logic_error.
+[[noreturn, gnu::cold]] void throw_misuse(std::string_view message);
+
 /// Holds a primitive's lock. Users' data is ordered by it, so ThreadSanitizer is told.
 class [[nodiscard]] Ordered {
  public:
@@ -36,7 +39,7 @@ class Primitive {
   }
 
   /// Taking the lock also waits out a waker whose work a waiter has already seen.
-  void destroy(std::string_view name) noexcept {
+  void destroy(std::string_view name = Self::name) noexcept {
     const Ordered locked{this_thread(), lock_};
     waiters_.expect_no_waiters(name);
   }

@@ -58,6 +58,12 @@ class WaitQueue {
     nodes_.push_back(node);
   }
 
+  /// For a waiter that was woken in vain, and keeps its place.
+  void push_front(WaitNode& node) noexcept {
+    node.listed = true;
+    nodes_.push_front(node);
+  }
+
   void withdraw(WaitNode& node) noexcept {
     if (node.listed) {
       nodes_.remove(node);
@@ -117,9 +123,9 @@ class WaitQueue {
     if (!empty() || leaving_ != 0) destroyed_with_waiters(owner);
   }
 
- private:
   [[noreturn]] static void destroyed_with_waiters(std::string_view owner) noexcept;
 
+ private:
   List<WaitNode> nodes_;
   std::uint32_t leaving_ = 0;  // removed by a claim that lost, and yet to withdraw
 };

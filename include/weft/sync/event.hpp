@@ -2,11 +2,21 @@
 #pragma once
 
 #include <cstddef>
+#include <utility>
 #include <weft/base/export.hpp>
 #include <weft/base/result.hpp>
 #include <weft/wait/cancellation.hpp>
+#include <weft/wait/clause.hpp>
 
 namespace weft {
+
+class Event;
+class Latch;
+
+namespace detail {
+WEFT_API Operation wait_operation(const Event&) noexcept;
+WEFT_API Operation wait_operation(const Latch&) noexcept;
+}  // namespace detail
 
 /// A flag that is set once. Fibers and threads may share it. A waiter may destroy it as soon as its
 /// wait returns; destroying it while it has waiters aborts with a message.
@@ -25,6 +35,7 @@ class WEFT_API Event {
   void wait() const { detail::throw_if_not(wait_unless_cancelled()); }
 
  private:
+  friend detail::Operation detail::wait_operation(const Event&) noexcept;
   WEFT_HOT_API bool wait_unless_cancelled() const;
 
   detail::Opaque<5> state_;
@@ -47,9 +58,22 @@ class WEFT_API Latch {
   void wait() const { detail::throw_if_not(wait_unless_cancelled()); }
 
  private:
+  friend detail::Operation detail::wait_operation(const Latch&) noexcept;
   WEFT_HOT_API bool wait_unless_cancelled() const;
 
   detail::Opaque<6> state_;
 };
+
+/// For select(): calls `handler()` once the event is set.
+template <class F>
+[[nodiscard]] auto on_set(const Event& event, F handler) {
+  return detail::PlainClause<F>{detail::wait_operation(event), std::move(handler)};
+}
+
+/// For select(): calls `handler()` once the latch's count is zero.
+template <class F>
+[[nodiscard]] auto on_zero(const Latch& latch, F handler) {
+  return detail::PlainClause<F>{detail::wait_operation(latch), std::move(handler)};
+}
 
 }  // namespace weft

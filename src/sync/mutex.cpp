@@ -1,0 +1,152 @@
+// Unlocking wakes one waiter, which then competes with newcomers: handing the mutex over would make
+// every lock cost a switch. Once that waiter has been passed over enough, newcomers have to wait.
+#include "sync/mutex.hpp"
+
+#include "sync/primitive.hpp"
+
+namespace weft {
+namespace detail {
+namespace {
+
+class MutexState : public Primitive<MutexState> {
+ public:
+  static constexpr const char* name = "Mutex";
+
+  /// Operation::value.
+  enum Standing : std::int64_t { newcomer, woken };
+
+  [[gnu::always_inline]] static bool attempt(Thread& thread, Operation& operation) {
+    MutexState& mutex = of(operation);
+    const auto standing = static_cast<Standing>(operation.value);
+    return mutex.try_lock(thread, standing) || mutex.spin(thread, standing);
+  }
+
+  static bool enlist(Thread& thread, WaitNode& node) noexcept {
+    MutexState& mutex = of(*node.operation);
+    const auto standing = static_cast<Standing>(node.operation->value);
+    const Locked locked{thread.bias, mutex.lock_};
+    if (mutex.admits(standing)) return false;
+    if (standing == newcomer) {
+      mutex.waiters_.push(node);
+    } else {
+      mutex.waiters_.push_front(node);
+      mutex.one_is_woken_ = false;
+      mutex.grievance_ += wasted_wake;
+    }
+    return true;
+  }
+
+  [[gnu::always_inline]] bool try_lock(Thread& thread, Standing standing) noexcept {
+    const Ordered locked{thread, lock_};
+    if (!admits(standing)) return false;
+    owner_ = thread.strand;
+    owners_thread_.store(&thread, relaxed);
+    if (one_is_woken_) [[unlikely]] {
+      one_is_woken_ = standing == newcomer;
+      grievance_ = one_is_woken_ ? grievance_ + 1 : 0;
+    }
+    return true;
+  }
+
+  /// Returns false if the caller is not the owner.
+  [[gnu::always_inline]] bool unlock(Thread& thread) noexcept {
+    WakeList claimed{thread};
+    const Ordered locked{thread, lock_};
+    if (owner_ != thread.strand) [[unlikely]]
+      return false;
+    owner_ = nullptr;
+    owners_thread_.store(nullptr, relaxed);
+    if (!waiters_.empty() && !one_is_woken_) [[unlikely]]
+      wake_one(claimed);
+    return true;
+  }
+
+  bool is_held_by_caller(Thread& thread) noexcept {
+    const Locked locked{thread.bias, lock_};
+    return owner_ == thread.strand;
+  }
+
+  void destroy() noexcept {
+    const Ordered locked{this_thread(), lock_};
+    if (one_is_woken_) WaitQueue::destroyed_with_waiters(name);
+    waiters_.expect_no_waiters(name);
+  }
+
+ private:
+  // Grievance counts the newcomers that got in while the first waiter was waking.
+  static constexpr std::uint32_t most_grievance = 1 << 14;
+  static constexpr std::uint32_t wasted_wake = most_grievance / 4;
+  static constexpr int spins = 4;
+
+  bool admits(Standing standing) const noexcept {
+    return owner_ == nullptr && (grievance_ < most_grievance || standing == woken);
+  }
+
+  void wake_one(WakeList& claimed) noexcept {
+    WaitNode& first = *waiters_.claim_first();  // nothing else can claim a waiter of ours
+    first.operation->value = woken;
+    waiters_.send_back(first);
+    claimed.add(*first.waiter);
+    one_is_woken_ = true;
+  }
+
+  /// Waits a little for an owner that may be running on another thread.
+  [[gnu::noinline]] bool spin(Thread& thread, Standing standing) {
+    {
+      const Locked locked{thread.bias, lock_};
+      if (owner_ == thread.strand) {
+        throw_misuse("a Mutex was locked twice by the same fiber or thread; it is not recursive");
+      }
+      if (owners_thread_.load(relaxed) == &thread || grievance_ >= most_grievance) return false;
+    }
+    Backoff backoff;
+    for (int i = 0; i < spins; ++i) {
+      backoff.pause();
+      if (owners_thread_.load(relaxed) == nullptr && try_lock(thread, standing)) return true;
+    }
+    return false;
+  }
+
+  // The lock guards these.
+  const Strand* owner_;
+  Atomic<const Thread*> owners_thread_;  // where it was locked; a hint for spinners, unordered
+  std::uint32_t grievance_;
+  bool one_is_woken_;
+};
+
+}  // namespace
+
+Operation lock_operation(Mutex& mutex) noexcept {
+  return {&source_of<MutexState>, &mutex.state_, nullptr, MutexState::newcomer};
+}
+
+bool is_held_by_caller(Thread& thread, Mutex& mutex) noexcept {
+  return static_cast<MutexState*>(lock_operation(mutex).object)->is_held_by_caller(thread);
+}
+
+}  // namespace detail
+
+using detail::MutexState;
+using detail::state_in;
+
+Mutex::~Mutex() { state_in<MutexState>(state_).destroy(); }
+
+void Mutex::lock() {
+  detail::Operation operation{nullptr, &state_, nullptr, MutexState::newcomer};
+  detail::wait_for<MutexState>(detail::this_thread_on_entry(), operation, detail::Cancellable::no);
+}
+
+bool Mutex::try_lock() noexcept {
+  return state_in<MutexState>(state_).try_lock(detail::this_thread_on_entry(),
+                                               MutexState::newcomer);
+}
+
+void Mutex::unlock() {
+  if (!state_in<MutexState>(state_).unlock(detail::this_thread_on_entry())) {
+    detail::throw_misuse(
+        "a Mutex was unlocked by a fiber or thread that does not hold it; to hand a lock over, use "
+        "a Semaphore");
+  }
+}
+
+}  // namespace weft
