@@ -21,6 +21,7 @@ file(GLOB workload_sources CONFIGURE_DEPENDS workloads/*.cpp)
 add_workloads(weft weft::weft ${workload_sources})
 add_workloads(boost-fiber Boost::fiber peers/boost_fiber.cpp)
 add_workloads(tbb TBB::tbb peers/tbb.cpp)
+add_workloads(epoll Threads::Threads peers/epoll.cpp)
 
 if(BUILD_TESTING)  # each workload checks its own result
   add_test(NAME workloads COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/run.py
