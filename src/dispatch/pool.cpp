@@ -95,12 +95,13 @@ Parker* Pool::call(Worker& sleeper) noexcept {
 
 Worker* Pool::try_start_thread() noexcept {
   if (!has_vacancy() || monotonic_now() < next_thread_attempt_) return nullptr;
+  const ErrnoKeeper keeper;
   try {
-    const ErrnoKeeper keeper;
     return &start_thread_locked();
   } catch (const std::exception&) {
-    // The threads that there are will get to the work.
-    next_thread_attempt_ = monotonic_now() + between_thread_attempts;
+    // Failing is slow, so pause, but only if somebody will try again for the work that comes.
+    const Nanos later = monotonic_now() + between_thread_attempts;
+    if (ThreadRetry::schedule(later)) next_thread_attempt_ = later;
     return nullptr;
   }
 }

@@ -7,6 +7,7 @@
 #include <weft/dispatch/thread_pool.hpp>
 
 #include "dispatch/idle.hpp"
+#include "dispatch/thread_retry.hpp"
 
 namespace weft::detail {
 
@@ -90,6 +91,8 @@ class Pool {
   std::uint64_t injected_jobs_ = 0;
   Nanos next_thread_attempt_ = 0;
   std::thread last_retired_;  // each retiring thread joins the one before
+
+  ThreadRetry retry_{*this};
 };
 
 }  // namespace weft::detail
