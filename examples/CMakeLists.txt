@@ -10,6 +10,7 @@ find_package(Boost 1.77 CONFIG QUIET)  # the first whose Asio can cancel one ope
 # <name>_needs lists optional targets: PkgConfig::glib, PkgConfig::sqlite3, Boost::headers.
 # <name>_arguments are given to the program when it runs as a test.
 set(demo_arguments 20000)
+set(glib_main_loop_needs PkgConfig::glib)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source IN LISTS sources)
