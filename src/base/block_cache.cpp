@@ -10,7 +10,7 @@ extern "C" [[gnu::weak]] void __tsan_init();  // NOLINT(bugprone-reserved-identi
 namespace weft::detail {
 namespace {
 
-constexpr std::size_t bytes_per_shelf = 1 << 20;
+constexpr std::size_t bytes_per_shelf = 4 << 20;
 constexpr std::size_t burst_worth_trimming = 8 << 20;
 
 }  // namespace

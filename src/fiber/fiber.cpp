@@ -27,6 +27,17 @@ std::string_view name_of_owner(const Stack& stack) noexcept {
   return fiber;
 }
 
+// In a crowd of waiting fibers, each one's stack has left the cache and the TLB by its turn.
+[[gnu::always_inline]] inline void prefetch_top_of_stack(const void* record) noexcept {
+  constexpr std::uintptr_t frame_bytes = 512;
+  const std::uintptr_t lowest =
+      reinterpret_cast<std::uintptr_t>(record) - sizeof(Stack) - frame_bytes;
+#pragma GCC unroll 16
+  for (std::uintptr_t i = 0; i < frame_bytes + sizeof(Stack) + sizeof(Fiber); i += cache_line) {
+    __builtin_prefetch(reinterpret_cast<const void*>(lowest + i), 1);
+  }
+}
+
 [[gnu::always_inline]] inline void assign(Fiber& fiber, Work& body, bool direct) noexcept {
   fiber.body = &body;
   fiber.dispatcher = body.dispatcher;
@@ -57,6 +68,10 @@ Exit direct_main(void* argument) noexcept {
     if (next != nullptr) [[likely]] {
       if (resumes_directly(thread, *next)) {
         auto& fiber = static_cast<Fiber&>(*next);
+        if (fiber.resident && fiber.next != nullptr) {
+          prefetch_top_of_stack(fiber.next);
+          __builtin_prefetch(fiber.body, 1);
+        }
         thread.strand = &fiber;
         return leave(thread, self, fiber.context);
       }
@@ -112,7 +127,12 @@ void* start_or_hand_over(Thread& thread, Fiber& self, Work* next, Sequel* sequel
   Processor& processor = *thread.processor;
   if (next != nullptr && !next->is_fiber() && processor.starts_directly(*next)) {
     try {
-      return start_direct(thread, self.context, new_fiber(thread, *next), *next, sequel);
+      Fiber& fiber = new_fiber(thread, *next);
+      if (const Stack* following = fiber.context.stack->next;
+          self.resident && following != nullptr) {
+        prefetch_top_of_stack(following->record());
+      }
+      return start_direct(thread, self.context, fiber, *next, sequel);
     } catch (const std::exception&) {
       // The worker tries again, from a stack on which it can run the closure's destructor.
     }

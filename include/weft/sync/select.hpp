@@ -144,7 +144,12 @@ class Selection {
 template <Order How, class... Parts>
 [[gnu::always_inline]] inline decltype(auto) select_in(Parts&... parts) {
   Selection<How, Parts...> selection{parts...};
-  return selection.finish(wait_for_any(selection.operations()));
+  if constexpr (((turn_of<Parts> == Turn::when_cancelled) && ...)) {
+    wait_for_cancellation();
+    return selection.finish(-1);
+  } else {
+    return selection.finish(wait_for_any(selection.operations()));
+  }
 }
 
 }  // namespace detail
