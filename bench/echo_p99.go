@@ -1,14 +1,9 @@
-// The echo workload again, with each round trip timed. Prints the 99th percentile in nanoseconds.
+// The echo workload again, with each round trip timed.
 package main
 
 import (
-	"fmt"
 	"io"
 	"net"
-	"os"
-	"runtime"
-	"slices"
-	"strconv"
 	"time"
 )
 
@@ -36,21 +31,4 @@ func timeEchoes() []time.Duration {
 		}
 	})
 	return taken
-}
-
-// main divides time by operations, which is not the figure here, so this runs in its place.
-func init() {
-	if os.Args[1] != "echo-p99" {
-		return
-	}
-	go func() {
-		workers, _ := strconv.Atoi(os.Args[2])
-		runtime.GOMAXPROCS(workers)
-		timeEchoes()
-		taken := timeEchoes()
-		slices.Sort(taken)
-		fmt.Println(taken[len(taken)*99/100].Nanoseconds())
-		os.Exit(0)
-	}()
-	select {} // init is locked to the main thread, which would slow the workload
 }

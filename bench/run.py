@@ -18,7 +18,7 @@ HERE = Path(__file__).parent
 KINDS = ["default", "Migrating"]
 NATIVE_PEERS = {"Boost.Fiber": "boost-fiber-workloads", "oneTBB": "tbb-workloads",
                 "epoll": "epoll-workloads"}
-COLUMNS = {"workload": 8, "workers": 7, "fibers": 9, "weft": 21, "Go": 7, "× Go": 19, "target": 13,
+COLUMNS = {"workload": 9, "workers": 7, "fibers": 9, "weft": 21, "Go": 7, "× Go": 19, "target": 13,
            "Boost.Fiber": 11, "oneTBB": 6, "epoll": 7}
 
 
@@ -140,7 +140,7 @@ def main() -> None:
         sys.exit(f"No workload matches {arguments.filter!r}. There are: {', '.join(in_order)}")
 
     print("Nanoseconds for each operation (parked: bytes for each fiber;",
-          "echo-p99: the time within which 99% of round trips end),",
+          "-p50 and -p99: percentiles of latency; trickle: CPU time),",
           f"as median (lowest-highest) of {arguments.runs}\n")
     print_row({column: column for column in COLUMNS})
     print_row({column: "-" * width for column, width in COLUMNS.items()})

@@ -3,19 +3,12 @@
 #include <weft/weft.hpp>
 
 #include "harness.hpp"
+#include "workloads/scramble.hpp"
 
 namespace bench {
 namespace {
 
-/// About 50 microseconds of dependent arithmetic. It never turns a nonzero number into zero.
-std::uint64_t churn(std::uint64_t bits) {
-  for (int i = 0; i < 20'000; ++i) {
-    bits ^= bits << 13;
-    bits ^= bits >> 7;
-    bits ^= bits << 17;
-  }
-  return bits;
-}
+constexpr int rounds_in_50_microseconds = 20'000;
 
 long consumers() {
   constexpr int count = 8;
@@ -26,7 +19,7 @@ long consumers() {
     for (int i = 0; i < count; ++i) {
       scope.launch([&] {
         started.count_down();
-        for (const std::uint64_t item : work) check(churn(item) != 0);
+        for (const std::uint64_t item : work) check(scramble(item, rounds_in_50_microseconds) != 0);
       });
     }
     started.wait();
