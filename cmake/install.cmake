@@ -5,6 +5,7 @@ set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/weft)
 
 install(TARGETS weft EXPORT weft-targets)
 install(DIRECTORY include/weft TYPE INCLUDE)
+install(FILES src/inspect/weft-gdb.py DESTINATION ${CMAKE_INSTALL_DATADIR}/weft)
 install(EXPORT weft-targets NAMESPACE weft:: DESTINATION ${package_directory})
 
 configure_package_config_file(cmake/weft-config.cmake.in weft-config.cmake

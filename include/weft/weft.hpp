@@ -8,6 +8,8 @@
 #include <weft/dispatch/executor_dispatcher.hpp>
 #include <weft/dispatch/limited_dispatcher.hpp>
 #include <weft/dispatch/thread_pool.hpp>
+#include <weft/inspect/dump.hpp>
+#include <weft/inspect/stack_use.hpp>
 #include <weft/job/combinators.hpp>
 #include <weft/job/context.hpp>
 #include <weft/job/continuation.hpp>

@@ -10,6 +10,10 @@ template <class T>
 class Counter {
  public:
   T get() const noexcept { return value_.load(relaxed); }
+  /// For a reader that came by this object without synchronising with its construction.
+  __attribute__((no_sanitize("thread"))) T peek() const noexcept {
+    return __atomic_load_n(reinterpret_cast<const T*>(&value_), __ATOMIC_RELAXED);
+  }
   void set(T value) noexcept { value_.store(value, relaxed); }
   void add(T amount = 1) noexcept { set(get() + amount); }
   void subtract(T amount = 1) noexcept { set(get() - amount); }

@@ -1,6 +1,8 @@
 // Intrusive lists. An element has `next` (and for List, `prev`) pointers, and is in one at a time.
 #pragma once
 
+#include "base/peek.hpp"
+
 namespace weft::detail {
 
 /// First in, first out.
@@ -8,6 +10,8 @@ template <class T>
 class Queue {
  public:
   bool empty() const noexcept { return head_ == nullptr; }
+  /// The same from any thread, as a hint.
+  bool looks_empty() const noexcept { return peek(head_) == nullptr; }
 
   void push(T& element) noexcept {
     element.next = nullptr;

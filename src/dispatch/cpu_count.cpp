@@ -6,15 +6,13 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstdint>
 #include <cstdlib>
 #include <fstream>
 #include <sstream>
-#include <stdexcept>
 #include <string_view>
 
-#include "base/check.hpp"
+#include "base/setting.hpp"
 
 namespace weft::detail {
 namespace {
@@ -113,18 +111,8 @@ std::size_t available_cpus(const std::string& root) {
 }
 
 std::size_t default_worker_count() {
-  const char* setting = std::getenv("WEFT_WORKERS");
-  if (setting == nullptr) return available_cpus();
-
-  const std::string_view text{setting};
-  std::size_t count = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
-  if (error != std::errc{} || end != text.end() || count == 0 || count > most_workers) {
-    throw std::invalid_argument{fmt::format(
-        "WEFT_WORKERS is {}: set it to a number from 1 to {}, or unset it to use every CPU",
-        detail::quoted(text), most_workers)};
-  }
-  return count;
+  const auto count = number_from_environment("WEFT_WORKERS", 1, most_workers, "use every CPU");
+  return count ? *count : available_cpus();
 }
 
 }  // namespace weft::detail

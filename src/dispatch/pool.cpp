@@ -25,9 +25,11 @@ Pool::Pool(ThreadPool& owner, ThreadPool::Options complete)
     : face{owner},
       options{std::move(complete)},
       idle{options.max_threads},
-      workers_{std::make_unique<std::unique_ptr<Worker>[]>(options.max_threads)} {}
+      workers_{std::make_unique<std::unique_ptr<Worker>[]>(options.max_threads)} {
+  pool_created(*this);
+}
 
-Pool::~Pool() = default;
+Pool::~Pool() { pool_destroyed(*this); }
 
 // Once the mutex is released the work may end and the pool be destroyed, so only parkers, which are
 // never freed, are touched after that.
@@ -217,6 +219,9 @@ ThreadPool::Counters Pool::counters() const {
     total.threads = threads_.get();
   }
   for (std::size_t i = 0; i < worker_count(); ++i) worker(i).add_counters_to(total);
+  const StackCounts stacks = stack_counts();
+  total.old_stacks = stacks.old;
+  total.all_stacks = stacks.mapped;
   return total;
 }
 

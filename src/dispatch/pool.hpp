@@ -95,4 +95,11 @@ class Pool {
   ThreadRetry retry_{*this};
 };
 
+// inspect/ defines these.
+/// Throws if the environment has a bad setting for one of its tools.
+void pool_created(Pool&);
+void pool_destroyed(Pool&) noexcept;
+/// A worker of a pool of fixed size calls it whenever it has become awake.
+void watch_for_stalls() noexcept;
+
 }  // namespace weft::detail

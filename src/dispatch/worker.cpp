@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "base/os_thread.hpp"
+#include "base/peek.hpp"
+#include "fiber/observation.hpp"
 #include "time/timers.hpp"
 
 namespace weft::detail {
@@ -53,6 +55,8 @@ void Worker::serve() noexcept {
   thread.stacks.set_capacity(stacks_per_worker);
   thread.processor = this;
   host_ = &thread;
+  serving_.store(&thread, release);
+  if (!owner_.is_elastic()) watch_for_stalls();
   searching_ = true;  // the pool counted us as a searcher
   scheduling_ = true;
   for (Work* work = wait_for_work(); work != nullptr;) {
@@ -87,6 +91,10 @@ void Worker::run(Work& work) noexcept {
     if (send_elsewhere(work)) return;
   }
   if (!deque.looks_empty() && owner_.idle.wants_work()) owner_.call_spare();
+  if (tracing.load(relaxed)) [[unlikely]] {
+    turns_per_tick_ = 1;
+    hasten_tick();
+  }
   scheduling_ = false;
   if (work.dispatcher == pool) {
     run_direct(*host_, work);
@@ -183,6 +191,7 @@ Nanos Worker::next_timer() const noexcept {
 
 bool Worker::try_vacate() noexcept {
   if (arrivals.get() != emigrants_.load(acquire) || !deque.is_empty(host_->bias)) return false;
+  serving_.store(nullptr, relaxed);
   state.store(State::vacant, seq_cst);
   return true;
 }
@@ -194,6 +203,17 @@ void Worker::add_counters_to(ThreadPool::Counters& total) const noexcept {
   total.migrations += migrations_.get();
   total.held_back += held_back_.get();
   for (const Lane lane : all_lanes) total.queue_depth += deque.size(lane);
+  if (const Thread* const own = thread()) total.young_stacks += own->stacks.size();
+}
+
+Worker::Progress Worker::progress(const Thread& own) const noexcept {
+  return {last_seen_.get(), peek(turns_until_tick_), peek(own.strand)};
+}
+
+bool Worker::keeps_work_waiting(const Thread& own, Nanos now) const noexcept {
+  if (!inbox_.empty() || !pinned_.looks_empty() || !deque.looks_empty()) return true;
+  const ThreadTimers* const timers = peek(own.timers);
+  return timers != nullptr && timers->own.peek_earliest() <= now;
 }
 
 }  // namespace weft::detail

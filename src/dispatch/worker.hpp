@@ -15,6 +15,15 @@ class Worker final : public Processor {
  public:
   enum class State : std::uint8_t { vacant, awake, asleep };
 
+  /// Equal for as long as the worker stays in one stretch of one fiber.
+  struct Progress {
+    Nanos last_seen = never;
+    std::int32_t turns = 0;
+    const Strand* strand = nullptr;
+
+    bool operator==(const Progress&) const = default;
+  };
+
   Worker(Pool& owner, std::size_t position);
 
   /// The thread's whole life.
@@ -25,6 +34,11 @@ class Worker final : public Processor {
   /// It has been inside fibers for so long that what waits for it should go elsewhere.
   bool is_stuck(Nanos now) const noexcept { return now - stuck_after > last_seen_.get(); }
   void add_counters_to(ThreadPool::Counters&) const noexcept;
+  /// Null while it has none.
+  const Thread* thread() const noexcept { return serving_.load(acquire); }
+  Progress progress(const Thread& own) const noexcept;
+  /// Whether its queues or its timers hold something that could run.
+  bool keeps_work_waiting(const Thread& own, Nanos now) const noexcept;
 
   // The pool calls these under its mutex.
   Parker& parker() const noexcept { return host_->parker; }
@@ -70,6 +84,8 @@ class Worker final : public Processor {
 
   Pool& owner_;
   ThreadMemory memory_;
+  // Its thread writes it. The release pairs with the acquire in thread().
+  Atomic<const Thread*> serving_{nullptr};
   // When its thread was last on its own stack with work to do, or `never` while it has none.
   Counter<Nanos> last_seen_;
   // Other workers add the fibers that they take over. The release pairs with try_vacate(), so that

@@ -3,6 +3,7 @@
 #include <new>
 #include <utility>
 
+#include "fiber/observation.hpp"
 #include "fiber/schedule.hpp"
 
 namespace weft::detail {
@@ -152,6 +153,7 @@ void suspend_then(Thread& thread, Fiber& self, void (*action)(Thread&, Fiber&) n
 }
 
 void run_direct(Thread& thread, Work& work) noexcept {
+  const TracedStretch stretch{thread, work};
   if (work.is_fiber()) {
     auto& fiber = static_cast<Fiber&>(work);
     thread.overflow.try_arm();
@@ -164,6 +166,7 @@ void run_direct(Thread& thread, Work& work) noexcept {
 }
 
 void run_hosted(Thread& thread, Work& work, Processor* home) noexcept {
+  const TracedStretch stretch{thread, work};
   Ticket* const tickets = std::exchange(work.ticket, nullptr);
   const bool resuming = work.is_fiber();
   if (Fiber* fiber = resuming ? static_cast<Fiber*>(&work) : new_fiber_or_discard(thread, work)) {

@@ -1,6 +1,7 @@
 #include "fiber/thread.hpp"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <mutex>
 #include <utility>
@@ -65,6 +66,9 @@ void return_thread(Thread& unused) noexcept {
 void attach_thread(Thread& reserved) noexcept {
   reserved.slots = ThreadSlots::of_this_thread();
   reserved.own_context = ExecutionContext{};
+  reserved.id = gettid();
+  pthread_getcpuclockid(pthread_self(), &reserved.cpu_clock);
+  reserved.own_stack = {};
   pthread_setspecific(immortal<ThreadRegistry>().exit_hook, &reserved);
   current_thread = &reserved;
 }

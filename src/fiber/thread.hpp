@@ -1,7 +1,10 @@
 // What weft keeps for each thread that uses it.
 #pragma once
 
+#include <sys/types.h>
+
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "base/biased_lock.hpp"
@@ -20,6 +23,7 @@ class Reactor;
 struct Handover;
 struct ThreadJobs;
 struct ThreadTimers;
+struct ThreadTrace;
 struct VirtualTime;
 
 /// Something that a plain thread serves while it waits.
@@ -61,6 +65,12 @@ class alignas(cache_line) Thread {
   // Made on first use by the layers above, and never freed.
   ThreadTimers* timers = nullptr;
   ThreadJobs* jobs = nullptr;
+  ThreadTrace* trace = nullptr;
+
+  // Set as the thread attaches. Reports on other threads peek at the first two.
+  pid_t id = 0;
+  clockid_t cpu_clock = 0;
+  std::span<std::byte> own_stack;  // empty until somebody asks
 
   void (*destroy_locals)(Strand&) noexcept = nullptr;  // once it has used a FiberLocal
   Reactor* reactor = nullptr;

@@ -1,6 +1,7 @@
 // The word that decides a wait.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "base/atomic.hpp"
@@ -63,6 +64,8 @@ class Waiter {
   /// The same meeting for a thread, which has nothing to queue and watches for the winner instead.
   void signal() noexcept { met_.store(true, seq_cst); }
   bool is_signalled() const noexcept { return met_.load(seq_cst); }
+
+  static std::size_t offset_of_state() noexcept;  // inspect/ defines it, for debuggers
 
   Sleep sleep = Sleep::blocks;
   Waiter* next = nullptr;  // in the winner's WakeList

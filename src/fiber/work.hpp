@@ -43,14 +43,15 @@ struct Work {
   Work* prev;
   const WorkKind* kind;  // null for a Fiber
   Dispatcher* dispatcher;
-  Processor* home;  // the worker that counts it as its own, once started on one of weft's pools
+  Processor* home;     // the worker that counts it as its own, once started on one of weft's pools
   Thread* resumes_on;  // where a direct Fiber last ran, and can go on with no word from a worker
   Ticket* ticket;
   const void* spawner;  // only compared, for placement
   SizeClass size_class;
   bool pinned;
-  bool placed;    // its worker has been chosen
-  bool resident;  // pinned, and has waited for something other than its children
+  bool placed;          // its worker has been chosen
+  bool resident;        // pinned, and has waited for something other than its children
+  std::uint32_t arrow;  // when tracing: from whoever made it runnable, or 0
 
   bool is_fiber() const noexcept { return kind == nullptr; }
 };

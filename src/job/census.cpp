@@ -7,6 +7,7 @@
 #include <weft/job/scope.hpp>
 
 #include "base/check.hpp"
+#include "base/peek.hpp"
 #include "job/thread_jobs.hpp"
 
 namespace weft::detail {
@@ -29,21 +30,41 @@ std::vector<Job> topmost_jobs(JobFilter matches, const void* subject) {
   return found;
 }
 
-std::string activity_of(const Node& job) {
-  const Waiter* const waiter = job.waiter.load(acquire);
-  if (waiter == nullptr) return "has not started";
-  if (!waiter->is_open()) return "is running or ready to run";
-  return fmt::format("waits for: {}", waiter->waits_for.load(relaxed));
+std::string in_words(const Activity& activity) {
+  if (activity.state == Activity::State::unstarted) return "has not started";
+  if (activity.state != Activity::State::waiting) return "is running or ready to run";
+  return fmt::format("waits for: {}", activity.waits_for);
 }
 
 }  // namespace
+
+// In a BlockingSection the thread's strand is not the fiber, but lies on its stack.
+bool is_running(const Fiber& fiber) noexcept {
+  const Strand* const strand = peek(peek(fiber.thread)->strand);
+  const auto depth = reinterpret_cast<std::uintptr_t>(peek(fiber.context.stack)) -
+                     reinterpret_cast<std::uintptr_t>(strand);
+  return strand == &fiber || depth < stack_bytes(fiber.size_class);
+}
+
+Activity activity_of(const Node& job) noexcept {
+  const Waiter* const waiter = job.waiter.load(acquire);
+  if (waiter == nullptr) return {};
+  const auto& fiber = *static_cast<const Fiber*>(waiter->work);
+  Activity activity{Activity::State::ready, waiter->waits_for.load(relaxed), nullptr,
+                    peek(fiber.thread)};
+  if (waiter->is_open() && activity.waits_for != nullptr) activity.state = Activity::State::waiting;
+  if (peek(fiber.kind) != nullptr) return activity;  // a coroutine, between two stretches
+  activity.fiber = &fiber;
+  if (is_running(fiber)) activity.state = Activity::State::running;
+  return activity;
+}
 
 std::string describe_jobs(JobFilter matches, const void* subject) {
   std::map<std::string, std::size_t> lines;
   for (const Job& top : topmost_jobs(matches, subject)) {
     walk(this_thread(), *JobAccess::node_of(top), [&](const Node& node) {
       if (node.kind == Node::Kind::job && !node.has(Node::finished)) {
-        ++lines[fmt::format("{} {}", fiber_title(node.elements()), activity_of(node))];
+        ++lines[fmt::format("{} {}", fiber_title(node.elements()), in_words(activity_of(node)))];
       }
       return true;
     });

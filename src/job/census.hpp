@@ -8,6 +8,20 @@
 
 namespace weft::detail {
 
+/// What an unfinished job was doing a moment ago.
+struct Activity {
+  enum class State : std::uint8_t { unstarted, ready, running, waiting };
+
+  State state = State::unstarted;
+  const char* waits_for = nullptr;
+  const Fiber* fiber = nullptr;    // if it has a stack; usable while the job stays locked
+  const Thread* thread = nullptr;  // where it last ran
+};
+
+/// The job is locked for these two.
+Activity activity_of(const Node& job) noexcept;
+bool is_running(const Fiber&) noexcept;
+
 using JobFilter = bool (*)(const JobNode&, const void* subject);
 
 /// One line for each unfinished job that `matches`, or that descends from one that does, saying

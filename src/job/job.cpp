@@ -16,8 +16,10 @@ void free_context(Strand& strand, const Context* context) noexcept {
 }
 
 void stop_counting(JobNode& job) noexcept {
-  if (std::exchange(job.counted, false))
-    DispatchAccess::jobs_of(*job.dispatcher).fetch_sub(1, release);
+  if (!job.counted) return;
+  const Locked locked{this_thread().bias, job.lock};  // a dump that holds it may use the dispatcher
+  job.counted = false;
+  DispatchAccess::jobs_of(*job.dispatcher).fetch_sub(1, release);
 }
 
 /// The rarer steps of completion. Each may run users' code, which may give the others more to do.
@@ -68,7 +70,8 @@ void stop_counting(JobNode& job) noexcept {
 
     strand.scope = &no_scope;
     unlink(thread, job, woken);
-    return has_handles ? release_reference(thread, job) : free_block(thread, job.payload(), *job.type);
+    return has_handles ? release_reference(thread, job)
+                       : free_block(thread, job.payload(), *job.type);
   }
 }
 
@@ -183,6 +186,8 @@ constexpr WorkKind fiber_job{run_job, fail_job, discard_job, job_name};
     abandon(*thread.strand, job);
     throw;
   }
+  if (observing_spawns.load(relaxed)) [[unlikely]]
+    observe_spawn(thread, job);
   Processor* const processor = thread.processor;
   if (processor != nullptr && processor->pool == job.dispatcher) [[likely]] {
     processor->spawns.add();
@@ -194,6 +199,8 @@ constexpr WorkKind fiber_job{run_job, fail_job, discard_job, job_name};
 }
 
 }  // namespace
+
+const WorkKind& fiber_job_kind() noexcept { return fiber_job; }
 
 void JobNode::fail(Thread& thread, std::exception_ptr error) noexcept {
   if (failed) return report_failure(elements(), error);

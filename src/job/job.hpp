@@ -81,6 +81,9 @@ struct Completion {
   static void expect_outside(const Thread&, const JobNode&);
 };
 
+/// The kind of a job whose body is an ordinary function.
+const WorkKind& fiber_job_kind() noexcept;
+
 /// Like start_job(), for the library's own bodies.
 JobNode& start_job_on(Thread&, void* payload, const BodyType&, Node* scope, const Context* overlay,
                       Role, const WorkKind* kind = nullptr);

@@ -15,10 +15,7 @@ constexpr std::size_t scopes_in_quarantine = 32;
 constexpr std::size_t most_scopes_kept = 1024;
 
 struct GlobalScope {
-  GlobalScope() {
-    node.parent = nullptr;
-    node.context = &default_context();
-  }
+  GlobalScope() { add_root(node); }
   ScopeNode node{this_thread(), Node::Kind::supervisor};
 };
 

@@ -1,26 +1,21 @@
 #include "job/thread_jobs.hpp"
 
 namespace weft::detail {
-namespace {
 
-// Threads only ever add to it. Their release pairs with the acquire in for_each_root().
-constinit Atomic<ThreadJobs*> all_thread_jobs{nullptr};
+constinit Atomic<Node*> newest_root{nullptr};
 
-}  // namespace
-
-ThreadJobs::ThreadJobs(Thread& thread) : root{thread, Node::Kind::root} {
+void add_root(Node& root) {
   root.parent = nullptr;
   root.context = &default_context();
-  next = all_thread_jobs.load(relaxed);
-  while (!all_thread_jobs.compare_exchange_weak(next, this, release, relaxed)) {
+  root.next = newest_root.load(relaxed);
+  while (!newest_root.compare_exchange_weak(root.next, &root, release, relaxed)) {
   }
 }
 
+ThreadJobs::ThreadJobs(Thread& thread) : root{thread, Node::Kind::root} { add_root(root); }
+
 void for_each_root(Callback<Node&> visit) {
-  visit(global_node());
-  for (ThreadJobs* jobs = all_thread_jobs.load(acquire); jobs != nullptr; jobs = jobs->next) {
-    visit(jobs->root);
-  }
+  for (Node* root = newest_root.load(acquire); root != nullptr; root = root->next) visit(*root);
 }
 
 }  // namespace weft::detail

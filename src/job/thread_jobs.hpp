@@ -14,7 +14,6 @@ struct ThreadJobs {
   Node root;
   Queue<Node> closed_scopes;
   std::size_t closed_scope_count = 0;
-  ThreadJobs* next = nullptr;
 };
 
 inline ThreadJobs& jobs_of(Thread& thread) {
@@ -25,7 +24,11 @@ inline ThreadJobs& jobs_of(Thread& thread) {
 
 inline Node& thread_root(Thread& thread) { return jobs_of(thread).root; }
 
-/// Calls `visit` with each node that has no parent.
+/// The nodes that have no parent, linked through `next`. Threads only ever add to it, and their
+/// release pairs with the acquire in for_each_root().
+extern constinit Atomic<Node*> newest_root;
+
+void add_root(Node&);
 void for_each_root(Callback<Node&> visit);
 
 }  // namespace weft::detail

@@ -20,6 +20,7 @@ class TimerQueue {
   }
 
   Nanos earliest() const noexcept { return earliest_.get(); }
+  Nanos peek_earliest() const noexcept { return earliest_.peek(); }
 
   void add(Thread&, Timer&, Nanos deadline);
   /// The same, and the background thread fires it if nobody has by `grace` after the deadline.

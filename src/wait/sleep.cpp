@@ -68,11 +68,14 @@ void sleep_unpinned(Thread& thread, Strand& strand) noexcept {
   suspend_unpinned(thread, static_cast<Fiber&>(strand), requeue_if_woken);
 }
 
-void wake_unpinned(Thread& thread, Waiter& waiter) noexcept {
+void wake_slowly(Thread& thread, Waiter& waiter) noexcept {
+  if (tracing.load(relaxed) && waiter.sleep != Waiter::Sleep::blocks) [[unlikely]]
+    trace_wake(thread, *waiter.work);
   if (waiter.sleep == Waiter::Sleep::travels) {
     if (waiter.meet()) schedule(thread, *waiter.work, Lane::woken);
     return;
   }
+  if (waiter.sleep == Waiter::Sleep::stays) return send_home(thread, *waiter.work);
   Parker& parker = waiter.thread->parker;  // the waiter may be gone once it is signalled
   waiter.signal();
   parker.unpark();

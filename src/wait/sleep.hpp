@@ -3,12 +3,13 @@
 
 #include "base/list.hpp"
 #include "fiber/fiber.hpp"
+#include "fiber/observation.hpp"
 #include "fiber/schedule.hpp"
 
 namespace weft::detail {
 
 void sleep_unpinned(Thread&, Strand&) noexcept;
-void wake_unpinned(Thread&, Waiter&) noexcept;
+void wake_slowly(Thread&, Waiter&) noexcept;
 
 /// Returns once whoever claimed the strand's waiter has woken it.
 [[gnu::always_inline]] inline void sleep(Thread& thread, Strand& strand, bool long_lived) noexcept {
@@ -22,8 +23,8 @@ void wake_unpinned(Thread&, Waiter&) noexcept;
 
 /// Wakes a waiter that the caller has claimed. Hold no lock: a dispatcher's code may run.
 [[gnu::always_inline]] inline void wake(Thread& thread, Waiter& waiter) noexcept {
-  if (waiter.sleep != Waiter::Sleep::stays) [[unlikely]]
-    return wake_unpinned(thread, waiter);
+  if (waiter.sleep != Waiter::Sleep::stays || tracing.load(relaxed)) [[unlikely]]
+    return wake_slowly(thread, waiter);
   send_home(thread, *waiter.work);
 }
 

@@ -37,6 +37,9 @@ class WEFT_API ThreadPool : public Dispatcher {
     std::uint64_t held_back = 0;   ///< resumes sent back because the stack pointed into the thread
     std::size_t queue_depth = 0;   ///< fibers that wait for any worker to take them
     std::size_t threads = 0;       ///< threads now
+    std::size_t young_stacks = 0;  ///< free stacks that its workers keep at hand
+    std::size_t old_stacks = 0;    ///< free stacks that all pools share, soon to be given back
+    std::size_t all_stacks = 0;    ///< of the whole process: in use, young and old
   };
 
   /// Throws std::invalid_argument, naming the option, if one is out of range. Its fibers start with
