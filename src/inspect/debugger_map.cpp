@@ -49,7 +49,7 @@ void publish_debugger_map() {
     {"waiter.work", offsetof(Waiter, work)},
     {"waiter.waits_for", offsetof(Waiter, waits_for)},
     {"work.kind", offsetof(Work, kind)},
-    {"fiber.waiter", offsetof(Fiber, waiter)},
+    {"strand.waiter", offsetof(Strand, waiter)},
     {"fiber.thread", offsetof(Fiber, thread)},
     {"fiber.sp", offsetof(Fiber, context.sp)},
     {"fiber.stack", offsetof(Fiber, context.stack)},

@@ -3,12 +3,15 @@
     weft fibers [REGEX]      list the job tree
     weft bt ID|REGEX|all     show backtraces
     weft fiber ID|off        point bt, frame and info locals at a fiber
+    weft core FILE           write a core file that has the fibers' stacks
 
 It calls nothing in the program and changes nothing in it, and needs no debug information for weft.
 """
 
 import json
 import re
+import struct
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +20,7 @@ import gdb
 import gdb.unwinder
 
 WORD = 8
+PAGE = 4096
 
 
 def read(address: int, size: int = WORD) -> int:
@@ -41,6 +45,7 @@ class Fiber:
     name: str | None
     dispatcher: str
     state: str = "not started"
+    stack: int = 0  # the top of it
     saved: int = 0  # its stack pointer, if it is suspended and has a stack
     thread: int = 0  # the kernel's id, if it is running
 
@@ -100,7 +105,7 @@ class Runtime:
             return fiber
         record = self.field(waiter, "waiter.work")
         if not record:
-            fiber.state = "its stack is missing from this core file"
+            fiber.state = "its stack is missing; make core files with `weft core`"
             return fiber
         fiber.state = "ready to run"
         if not self.field(waiter, "waiter.state") & 1:
@@ -110,7 +115,9 @@ class Runtime:
         thread = self.field(record, "fiber.thread")
         strand = self.field(thread, "thread.strand")
         stack = self.field(record, "fiber.stack")
-        if strand == record or self.field(stack, "stack.lowest") <= strand < stack:
+        fiber.stack = stack
+        on_its_stack = self.field(stack, "stack.lowest") <= strand < stack
+        if strand + self.map["strand.waiter"] == waiter or on_its_stack:
             fiber.thread = self.field(thread, "thread.id", 4)
             fiber.state = f"running on thread {fiber.thread}"
         else:
@@ -299,9 +306,50 @@ Frame 0 stays the thread's own. Use `weft fiber off` before stepping; running al
         print(f"Fiber {chosen[0].number}, {chosen[0]}")
 
 
+class Core(Command):
+    """Writes a core file that has the fibers' stacks: weft core FILE
+gdb's own gcore gives up on a mapping at its first guard page. The kernel's core files are whole."""
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        self.dont_repeat()
+        if not argument:
+            raise gdb.GdbError("Name the file to write.")
+        inferior, selected = gdb.selected_inferior(), gdb.selected_thread()
+        SPLICE.leave()
+        starts = {start for fiber in Runtime().fibers() for start in (fiber.saved, fiber.stack)}
+        for thread in inferior.threads():
+            thread.switch()
+            starts.add(int(gdb.newest_frame().read_register("sp")))
+        selected.switch()
+        gdb.execute(f"generate-core-file {argument}")
+
+        with open(argument, "r+b") as core:
+            table, _, _, _, entry_size, count = struct.unpack_from("<QQIHHH", core.read(64), 32)
+            core.seek(table)
+            headers = core.read(entry_size * count)
+            segments = [struct.unpack_from("<IIQQQQ", headers, entry_size * i) for i in range(count)]
+            ordered = sorted(starts)
+            for _, _, offset, address, _, size in segments:
+                for start in ordered[bisect(ordered, address):bisect(ordered, address + size)]:
+                    page = start - start % PAGE
+                    while page < address + size and self.is_readable(page):
+                        core.seek(offset + page - address)
+                        core.write(inferior.read_memory(page, PAGE))
+                        page += PAGE
+
+    @staticmethod
+    def is_readable(address: int) -> bool:
+        try:
+            read(address)
+            return True
+        except gdb.MemoryError:
+            return False
+
+
 gdb.unwinder.register_unwinder(None, SPLICE, replace=True)
 gdb.events.cont.connect(lambda event: SPLICE.leave())
 Command()
 List("weft fibers")
 Backtrace("weft bt")
 Select("weft fiber")
+Core("weft core")
