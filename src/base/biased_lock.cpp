@@ -26,6 +26,7 @@ std::atomic<Nanos> next_resume{0};
 }  // namespace
 
 void Bias::resume() noexcept {
+  if (key_.load(acquire) != suspended) return;
   key_.store(reinterpret_cast<std::uintptr_t>(this), relaxed);
   // Pairs with the fence in BiasedLock::revoke(): either the revoker sees our key and suspends us,
   // or we see that its lock has no owner.
@@ -47,7 +48,7 @@ void Bias::suspend() noexcept {
 
 void Bias::resume_if_due() noexcept {
   spins_until_review_ = spins_between_reviews;
-  if (key_.load(acquire) != suspended) return;
+  if (key_.load(acquire) != suspended || announcing()) return;
   const Nanos now = monotonic_now();
   if (resumed_at_ != 0) {
     const bool lasted = now - resumed_at_ > lasting;
@@ -72,6 +73,7 @@ void BiasedLock::lock_by_spinning(Bias& me) noexcept {
       backoff.pause();
     } while (taken_.load(relaxed) || taken_.exchange(true, acquire));
   }
+  if (is_announced()) announce_acquire(this);
   auto* const owner = reinterpret_cast<Bias*>(owner_.load(relaxed));
   if (owner == &me) return;
   if (owner != nullptr) revoke(*owner);
@@ -89,7 +91,7 @@ void BiasedLock::revoke(Bias& owner) noexcept {
 
 void BiasedLock::bias_if_habitual(Bias& me) noexcept {
   const auto address = reinterpret_cast<std::uintptr_t>(&me);
-  const auto taker = static_cast<std::uint32_t>(address / alignof(Bias));
+  const auto taker = static_cast<std::uint32_t>(address / alignof(Bias) % (1U << 28));
   streak_ = taker == last_taker_ ? streak_ + 1 : 0;
   last_taker_ = taker;
   if (streak_ == streak_for_bias << revocations_) owner_.store(address, relaxed);

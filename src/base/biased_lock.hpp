@@ -10,6 +10,7 @@
 
 #include "base/atomic.hpp"
 #include "base/clock.hpp"
+#include "base/tsan.hpp"
 
 namespace weft::detail {
 
@@ -46,9 +47,13 @@ class Bias {
 /// All zero bytes are an unlocked, unbiased lock. Its holder must not suspend.
 class BiasedLock {
  public:
+  /// For the scheduler's own locks, which TSan must not take for hand-offs between users' code.
+  enum class Announced : bool { yes, no };
+
   BiasedLock() = default;
-  explicit BiasedLock(Bias& creator) noexcept
-      : owner_{reinterpret_cast<std::uintptr_t>(&creator)} {}
+  explicit BiasedLock(Announced announced) noexcept : announced_{announced} {}
+  explicit BiasedLock(Bias& creator, Announced announced = Announced::yes) noexcept
+      : owner_{reinterpret_cast<std::uintptr_t>(&creator)}, announced_{announced} {}
 
   void lock(Bias& me) noexcept {
     if (me.held_.load(relaxed) == nullptr) [[likely]] {
@@ -67,11 +72,15 @@ class BiasedLock {
     if (me.held_.load(relaxed) == this) [[likely]] {
       me.held_.store(nullptr, release);
     } else {
+      if (is_announced()) announce_release(this);
       taken_.store(false, release);
     }
   }
 
  private:
+  // No bias is in force while announcing(), so only the spin lock has to ask.
+  bool is_announced() const noexcept { return announcing() && announced_ == Announced::yes; }
+
   [[gnu::cold]] void lock_by_spinning(Bias& me) noexcept;
   void revoke(Bias& owner) noexcept;
   void bias_if_habitual(Bias& me) noexcept;
@@ -80,11 +89,12 @@ class BiasedLock {
   Atomic<std::uintptr_t> owner_{0};
   // The spin lock. The acquire exchange pairs with the release store in unlock().
   Atomic<bool> taken_{false};
+  Announced announced_ = Announced::yes;
 
   // Guarded by the spin lock: who took it last, how often in a row, and how often that misled us.
-  std::uint8_t revocations_ = 0;
   std::uint16_t streak_ = 0;
-  std::uint32_t last_taker_ = 0;
+  std::uint32_t last_taker_ : 28 = 0;
+  std::uint32_t revocations_ : 4 = 0;
 };
 
 class [[nodiscard]] Locked {

@@ -85,7 +85,11 @@ SanitizerState describe_fresh(Stack& stack) noexcept {
   }
   if (under_tsan()) {
     excuse_thread_locals();
-    if (stack.tsan_fiber == nullptr) stack.tsan_fiber = __tsan_create_fiber(0);
+    if (stack.tsan_fiber == nullptr) {
+      AnnotateIgnoreSyncBegin(__FILE__, __LINE__);  // whoever ran last is not its parent
+      stack.tsan_fiber = __tsan_create_fiber(0);
+      AnnotateIgnoreSyncEnd(__FILE__, __LINE__);
+    }
     state.tsan_fiber = stack.tsan_fiber;
   }
   return state;
@@ -95,10 +99,8 @@ SanitizerState describe_fresh(Stack& stack) noexcept {
 void depart(void** fake_stack, const SanitizerState& to, Ordering ordering) noexcept {
   if (under_asan()) __sanitizer_start_switch_fiber(fake_stack, to.bottom, to.size);
   if (under_tsan()) {
-    // An instrumented scheduler's own per-thread data passes from fiber to fiber.
     constexpr unsigned no_sync = 1;
-    const bool ordered = ordering == Ordering::ordered || built_with_tsan;
-    __tsan_switch_to_fiber(to.tsan_fiber, ordered ? 0 : no_sync);
+    __tsan_switch_to_fiber(to.tsan_fiber, ordering == Ordering::ordered ? 0 : no_sync);
   }
 }
 
@@ -131,12 +133,16 @@ struct Launch {
   Entry entry;
   void* argument;
   Ordering ordering;
+  Stack* stack;
 };
 
 Exit enter_hooked(void* launch_on_old_stack) noexcept {
   const Launch launch = *static_cast<Launch*>(launch_on_old_stack);
   if (under_sanitizer()) arrive({});
+  // TSan remembers a stack's accesses even after its pages and its TSan fiber are gone.
+  if (under_tsan()) __tsan_acquire(launch.stack);
   const Exit exit = launch.entry(launch.argument);
+  if (under_tsan()) __tsan_release(launch.stack);
   move_to(exit.to->suspended_on);
   if (under_sanitizer()) depart(nullptr, *exit.to->sanitizers, launch.ordering);
   return exit;
@@ -158,7 +164,7 @@ void* switch_hooked(ExecutionContext& from, ExecutionContext& to, void* message,
 void* start_hooked(ExecutionContext& from, Stack& stack, Entry entry, void* argument,
                    MachineStart* machine, Ordering ordering) noexcept {
   from.suspended_on = move_to(&stack);
-  Launch launch{entry, argument, ordering};
+  Launch launch{entry, argument, ordering, &stack};
   const auto start = [&] { return machine(&from.sp, stack.top(), enter_hooked, &launch); };
   return under_sanitizer() ? switch_sanitized(from, describe_fresh(stack), ordering, start)
                            : start();

@@ -3,19 +3,12 @@
 #include <cxxabi.h>
 
 #include <cerrno>
+#include <cstdlib>
 
 #include "context/sanitizer.hpp"
 #include "stack/guard.hpp"
 
 namespace weft::detail {
-
-#if defined(__SANITIZE_THREAD__)
-const bool built_with_tsan = true;
-#elif defined(__has_feature)
-const bool built_with_tsan = __has_feature(thread_sanitizer);
-#else
-const bool built_with_tsan = false;
-#endif
 
 // Both lookups are declared const, so a compiler that saw them could reuse a result from before a
 // switch. Out of line and with a side effect, this function is called each time.
@@ -23,8 +16,12 @@ const bool built_with_tsan = false;
   asm volatile("");
   const int error = errno;
   const bool hooked = guards_rotate() || under_sanitizer();
+  // An instrumented scheduler's own per-thread data passes from fiber to fiber.
+  const bool ordered =
+      under_tsan() && (!announcing() || std::getenv("WEFT_TSAN_BY_THREAD") != nullptr);
   errno = error;
-  return {&errno, reinterpret_cast<ExceptionState*>(abi::__cxa_get_globals()), hooked};
+  return {&errno, reinterpret_cast<ExceptionState*>(abi::__cxa_get_globals()), hooked,
+          ordered ? Ordering::ordered : Ordering::unordered};
 }
 
 }  // namespace weft::detail

@@ -1,6 +1,7 @@
 // Switching stacks, with the thread's state that must travel along: errno and the exceptions.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 #include "context/float_modes.hpp"
@@ -18,6 +19,10 @@ struct ExceptionState {
 #endif
 };
 
+/// Whether ThreadSanitizer is to see all that precedes a switch as preceding all that follows it.
+/// A pool's switches must not, or they would hide the races between its fibers.
+enum class Ordering : bool { unordered, ordered };
+
 /// Where one thread keeps that state. Look it up once, and never use it on another thread.
 struct ThreadSlots {
   static ThreadSlots of_this_thread() noexcept;
@@ -25,6 +30,7 @@ struct ThreadSlots {
   int* error_number = nullptr;
   ExceptionState* exceptions = nullptr;
   bool hooked = false;  // sanitizers or rotating guards must see each switch; alike on all threads
+  Ordering ordering = Ordering::unordered;  // the least that any switch on this thread has
 };
 
 struct SanitizerState;
@@ -47,10 +53,6 @@ struct ExecutionContext {
 
 static_assert(offsetof(ExecutionContext, sp) == 0, "the assembly reads it through Exit::to");
 
-/// Whether ThreadSanitizer is to see all that precedes a switch as preceding all that follows it.
-/// A scheduler's switches must not, or they would hide the races between its fibers.
-enum class Ordering : bool { unordered, ordered };
-
 void* switch_hooked(ExecutionContext& from, ExecutionContext& to, void* message,
                     MachineSwitch* machine, Ordering ordering) noexcept;
 void* start_hooked(ExecutionContext& from, Stack& stack, Entry entry, void* argument,
@@ -71,11 +73,12 @@ inline void swap_thread_state(const ThreadSlots slots, ExecutionContext& from,
 
 /// Suspends the caller into `from` and continues `to`, where `message` is returned. It may return
 /// on another thread, so `slots` is not touched after the switch.
-[[gnu::always_inline]] inline void* switch_context(const ThreadSlots& slots, ExecutionContext& from,
-                                                   ExecutionContext& to, void* message) noexcept {
+[[gnu::always_inline]] inline void* switch_context(
+    const ThreadSlots& slots, ExecutionContext& from, ExecutionContext& to, void* message,
+    Ordering ordering = Ordering::unordered) noexcept {
   swap_thread_state(slots, from, to);
   if (slots.hooked) [[unlikely]] {
-    return switch_hooked(from, to, message, weft_switch, Ordering::unordered);
+    return switch_hooked(from, to, message, weft_switch, std::max(ordering, slots.ordering));
   }
   return weft_switch(&from.sp, to.sp, message);
 }
@@ -89,7 +92,8 @@ template <MachineStart* machine = weft_start, Ordering ordering = Ordering::unor
                                                   void* argument) noexcept {
   swap_thread_state(slots, from, ExecutionContext{});
   if (slots.hooked) [[unlikely]] {
-    return start_hooked(from, *fresh.stack, entry, argument, machine, ordering);
+    return start_hooked(from, *fresh.stack, entry, argument, machine,
+                        std::max(ordering, slots.ordering));
   }
   return machine(&from.sp, fresh.stack->top(), entry, argument);
 }

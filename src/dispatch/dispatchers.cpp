@@ -19,6 +19,7 @@ namespace {
 constexpr std::size_t least_io_threads = 64;
 
 struct CpuPool {
+  CpuPool() { Pool::of(pool).confines = false; }  // one worker here is several on another machine
   ThreadPool pool{{.name = "weft-cpu", .core_threads = default_worker_count()}};
 };
 

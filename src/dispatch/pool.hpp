@@ -62,6 +62,8 @@ class Pool {
   ThreadPool& face;
   const ThreadPool::Options options;
   const FloatModes modes = FloatModes::current();
+  // Programs may rely on it to run one fiber at a time, so TSan is told of each switch.
+  bool confines = options.max_threads == 1;
   alignas(cache_line) Idle idle;
   // The one searcher that may nap, which it sets and clears. A missed wake-up only delays work by
   // that nap. The release pairs with the acquire in inject().

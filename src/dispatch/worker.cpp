@@ -54,6 +54,8 @@ void Worker::serve() noexcept {
   memory_ = ThreadMemory::above(__builtin_frame_address(0));
   thread.stacks.set_capacity(stacks_per_worker);
   thread.processor = this;
+  if (owner_.confines) thread.slots.ordering = Ordering::ordered;
+  const Dispatcher* const face = pool;
   host_ = &thread;
   serving_.store(&thread, release);
   if (!owner_.is_elastic()) watch_for_stalls();
@@ -64,6 +66,7 @@ void Worker::serve() noexcept {
     work = pick();
     if (work == nullptr) work = wait_for_work();
   }
+  announce_acquire(face);  // for the destructors of thread_local objects, and whoever joins us
   thread.processor = nullptr;
   thread.stacks.set_capacity(StackCache::default_capacity);
 }

@@ -23,7 +23,7 @@ template <class T>
 class Deque {
  public:
   // These three take no lock, and so are only hints to any thread.
-  bool looks_empty() const noexcept { 
+  bool looks_empty() const noexcept {
     return (size(Lane::spawned) | size(Lane::woken) | size(Lane::placed)) == 0;
   }
   std::uint32_t size(Lane lane) const noexcept { return at(lane).size.get(); }
@@ -93,7 +93,7 @@ class Deque {
     if (is_oldest) line.departures.add();
   }
 
-  BiasedLock lock_;  // guards all writes
+  BiasedLock lock_{BiasedLock::Announced::no};  // guards all writes
   std::array<Line, all_lanes.size()> lines_;
 };
 

@@ -47,6 +47,7 @@ std::string_view name_of_owner(const Stack& stack) noexcept {
 
 [[gnu::always_inline]] inline bool run_body(Fiber& fiber, const FloatModes& modes) noexcept {
   modes.apply();
+  announce_acquire(fiber.body);
   return fiber.body->kind->run(fiber, *fiber.body);
 }
 
@@ -66,7 +67,7 @@ Exit direct_main(void* argument) noexcept {
     processor.dismiss(self);
     Work* const next =
         processor.next(thread, ended ? Processor::After::ending : Processor::After::suspending);
-    if (next != nullptr) [[likely]] {
+    if (next != nullptr && !announcing()) [[likely]] {
       if (resumes_directly(thread, *next)) {
         auto& fiber = static_cast<Fiber&>(*next);
         if (fiber.resident && fiber.next != nullptr) {
@@ -86,7 +87,10 @@ Exit direct_main(void* argument) noexcept {
     }
     processor.handoff = next;
     thread.strand = &thread.own_strand;
-    return leave(thread, self, thread.own_context);
+    const Exit exit = leave(thread, self, thread.own_context);
+    // To TSan a stack is a thread, so it sees no race between bodies that share one.
+    if (announcing()) thread.stacks.bury_newest(self.size_class);
+    return exit;
   }
 }
 
@@ -148,7 +152,7 @@ void suspend_then(Thread& thread, Fiber& self, void (*action)(Thread&, Fiber&) n
   if (self.host == nullptr) {
     switch_to(thread, self, self.home->next(thread, Processor::After::suspending), &sequel);
   } else {
-    switch_context(thread.slots, self.context, *self.host, &sequel);
+    switch_context(thread.slots, self.context, *self.host, &sequel, Ordering::ordered);
   }
 }
 
@@ -176,13 +180,15 @@ void run_hosted(Thread& thread, Work& work, Processor* home) noexcept {
     void* message = nullptr;
     if (resuming) {
       thread.overflow.try_arm();
-      message = switch_context(thread.slots, *fiber->host, fiber->context, nullptr);
+      message =
+          switch_context(thread.slots, *fiber->host, fiber->context, nullptr, Ordering::ordered);
     } else {
       fiber->resumes_on = nullptr;
       fiber->home = nullptr;
       if (home != nullptr) home->admit(*fiber);
       assign(*fiber, work, false);
-      message = start_context(thread.slots, *fiber->host, fiber->context, hosted_main, fiber);
+      message = start_context<weft_start, Ordering::ordered>(thread.slots, *fiber->host,
+                                                             fiber->context, hosted_main, fiber);
     }
     thread.strand = host;
     run_sequel(thread, message);

@@ -90,6 +90,7 @@ void refuse(Thread& thread, Work& work, std::exception_ptr error) noexcept {
 
 void discard(Thread& thread, Work& body, std::exception_ptr error) noexcept {
   const BlockingSection section{thread};
+  announce_acquire(&body);
   if (error) body.kind->fail(thread, body, std::move(error));
   body.kind->discard(thread, body);
 }
@@ -114,6 +115,7 @@ void Runnable::drop() noexcept {
 }
 
 Dispatcher::~Dispatcher() {
+  detail::announce_acquire(this);
   if (const std::size_t jobs = jobs_.load(detail::acquire); jobs != 0) {
     detail::fatal(fmt::format(
         "a Dispatcher was destroyed with {} unfinished fibers; cancel and join them first", jobs));

@@ -23,6 +23,8 @@ struct CancelScope {
   static constexpr std::int32_t always_shielded = -1;
 
   bool has(std::uint32_t any_of) const noexcept { return (flags.load(acquire) & any_of) != 0; }
+  /// has(cancelled), for an answer that users' code may act on.
+  bool observe_cancellation() const noexcept { return announce_acquire_if(has(cancelled), &flags); }
   // The lock is held for these two.
   void set(std::uint32_t added) noexcept { flags.store(flags.load(relaxed) | added, release); }
   void clear(std::uint32_t gone) noexcept { flags.store(flags.load(relaxed) & ~gone, release); }

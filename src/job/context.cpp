@@ -13,10 +13,34 @@ namespace weft {
 namespace detail {
 namespace {
 
+/// TSan sees the program's changes to a Context's reference count, but not the library's.
+template <class T>
+struct UnobservedAllocator {
+  using value_type = T;  // NOLINT(readability-identifier-naming)
+
+  UnobservedAllocator() = default;
+  template <class U>
+  UnobservedAllocator(UnobservedAllocator<U>) noexcept {}
+
+  T* allocate(std::size_t count) { return std::allocator<T>{}.allocate(count); }
+  void deallocate(T* memory, std::size_t count) noexcept {
+    const Unobserved unobserved;
+    std::allocator<T>{}.deallocate(memory, count);
+  }
+  void destroy(Elements* elements) noexcept {
+    const Unobserved unobserved;
+    elements->~Elements();
+  }
+};
+
+std::shared_ptr<Elements> share_elements(Elements elements) {
+  return std::allocate_shared<Elements>(UnobservedAllocator<Elements>{}, std::move(elements));
+}
+
 std::shared_ptr<const Elements> merge_elements(const std::shared_ptr<const Elements>& left,
                                                const std::shared_ptr<const Elements>& right) {
   if (left == nullptr || right == nullptr) return left == nullptr ? right : left;
-  auto merged = std::make_shared<Elements>(*right);
+  auto merged = share_elements(*right);
   if (!merged->name) merged->name = left->name;
   if (!merged->on_error) merged->on_error = left->on_error;
   for (const auto& element : left->keyed) {
@@ -54,7 +78,7 @@ const Context& context_here(Thread& thread) {
 
 Context ContextAccess::from(Elements elements) {
   Context context;
-  context.elements_ = std::make_shared<const Elements>(std::move(elements));
+  context.elements_ = share_elements(std::move(elements));
   return context;
 }
 

@@ -12,8 +12,7 @@ namespace weft {
 namespace detail {
 namespace {
 
-[[gnu::noinline]] bool wait_for_job(Thread& thread, JobNode& job,
-                                                Cancellable cancellable) {
+[[gnu::noinline]] bool wait_for_job(Thread& thread, JobNode& job, Cancellable cancellable) {
   Operation operation{nullptr, &job, nullptr, job_completes};
   return wait_for<Completion>(thread, operation, cancellable);
 }
@@ -21,7 +20,8 @@ namespace {
 [[gnu::always_inline]] inline bool run_or_wait_for(Strand& strand, JobNode& job) {
   if (!strand.scope->has(Node::cancelled | Node::unarmed)) [[likely]] {
     if (!job.has(Node::finished)) try_running_first(*strand.thread, job);
-    if (job.has(Node::finished) && !strand.scope->has(Node::cancelled)) [[likely]] return true;
+    if (job.has(Node::finished) && !strand.scope->has(Node::cancelled)) [[likely]]
+      return true;
   }
   return wait_for_job(*strand.thread, job, Cancellable::yes);
 }
@@ -144,7 +144,7 @@ void* await_job(JobNode* job) {
 
 void dismiss_job(JobNode* job) noexcept {
   Strand& strand = *this_thread_on_entry().strand;
-  if (!job->has(Node::finished)) [[unlikely]]
+  if (!job->observe_completion()) [[unlikely]]
     dismiss_unfinished(strand, *job);
   if (job->failed) [[unlikely]]
     dismiss_failure(*job);
@@ -208,12 +208,14 @@ void expect_positive(std::size_t value, const char* what) {
 using detail::Node;
 
 bool Job::is_active() const noexcept {
-  return node_ != nullptr && !node_->has(Node::finished | Node::cancelled);
+  return node_ != nullptr && !is_completed() && !is_cancelled();
 }
 
-bool Job::is_completed() const noexcept { return node_ == nullptr || node_->has(Node::finished); }
+bool Job::is_completed() const noexcept { return node_ == nullptr || node_->observe_completion(); }
 
-bool Job::is_cancelled() const noexcept { return node_ != nullptr && node_->has(Node::cancelled); }
+bool Job::is_cancelled() const noexcept {
+  return node_ != nullptr && node_->observe_cancellation();
+}
 
 std::vector<Job> Job::children() const {
   std::vector<Job> found;

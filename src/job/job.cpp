@@ -19,7 +19,15 @@ void stop_counting(JobNode& job) noexcept {
   if (!job.counted) return;
   const Locked locked{this_thread().bias, job.lock};  // a dump that holds it may use the dispatcher
   job.counted = false;
+  announce_release(job.dispatcher);
   DispatchAccess::jobs_of(*job.dispatcher).fetch_sub(1, release);
+}
+
+[[gnu::noinline]] void announce_completion(JobNode& job) noexcept {
+  announce_acquire(&job.children);
+  announce_release(&job.references);
+  announce_release(&job.parent->children);
+  announce_release(job.dispatcher);
 }
 
 /// The rarer steps of completion. Each may run users' code, which may give the others more to do.
@@ -61,6 +69,7 @@ void stop_counting(JobNode& job) noexcept {
       clean_up(strand, job);
       continue;
     }
+    if (announcing()) announce_completion(job);
     job.set(Node::finished);
     job.waiter.store(nullptr, relaxed);
     job.waiters.claim_if(woken,
@@ -78,7 +87,7 @@ void stop_counting(JobNode& job) noexcept {
 [[gnu::noinline]] void end_badly(Strand& strand, JobNode& job, std::exception_ptr error) noexcept {
   job.unwinding = Node::always_shielded;
   if (error) return job.fail(*strand.thread, std::move(error));
-  if (!job.has(Node::cancelled)) cancel(*strand.thread, job);
+  if (!job.observe_cancellation()) cancel(*strand.thread, job);
 }
 
 bool run_job(Fiber& fiber, Work& work) noexcept {
@@ -188,6 +197,7 @@ constexpr WorkKind fiber_job{run_job, fail_job, discard_job, job_name};
   }
   if (observing_spawns.load(relaxed)) [[unlikely]]
     observe_spawn(thread, job);
+  announce_release(static_cast<Work*>(&job));
   Processor* const processor = thread.processor;
   if (processor != nullptr && processor->pool == job.dispatcher) [[likely]] {
     processor->spawns.add();

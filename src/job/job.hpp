@@ -25,6 +25,11 @@ struct JobNode : Node, Work {
 
   void* payload() noexcept { return reinterpret_cast<std::byte*>(this) - type->size; }
 
+  /// has(finished), for an answer that users' code may act on.
+  bool observe_completion() const noexcept {
+    return announce_acquire_if(has(finished), &references);
+  }
+
   /// Records a failure of the body, tells its scope and cancels its descendants.
   void fail(Thread&, std::exception_ptr error) noexcept;
 
@@ -52,7 +57,7 @@ struct Completion {
   static constexpr bool awaits_children = true;
 
   static bool is_ready(const JobNode& job, const Operation& operation) noexcept {
-    return job.has(Node::finished) &&
+    return job.observe_completion() &&
            (operation.value == job_completes || job.has(Node::cancelled));
   }
 
@@ -95,6 +100,7 @@ inline bool is_over_aligned(const BodyType& type) noexcept {
 [[gnu::always_inline]] inline void free_block(Thread& thread, void* payload,
                                               const BodyType& type) noexcept {
   if (is_over_aligned(type)) [[unlikely]] {
+    const Unobserved unobserved;
     return ::operator delete (payload, std::align_val_t{type.alignment});
   }
   thread.blocks.free(payload, type.size + sizeof(JobNode));

@@ -6,6 +6,7 @@ namespace {
 /// Returns whether the node's children have yet to be cancelled. It and its parent are locked.
 bool cancel_one(Node& node, WakeList& woken) noexcept {
   if (node.has(Node::cancelled | Node::finished)) return false;
+  announce_release(&node.flags);
   node.set(Node::cancelled);
   Waiter* const waiter = node.waiter.load(acquire);
   if (waiter != nullptr && waiter->claim_as_cancelled(static_cast<CancelScope*>(&node))) {

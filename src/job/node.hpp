@@ -33,9 +33,14 @@ struct Node : CancelScope {
                                             << 3;  // its parent waits for it as for a call
 
   Node(Thread& creator, Kind what) noexcept
-      : CancelScope{.lock = BiasedLock{creator.bias}}, kind{what} {}
+      : CancelScope{.lock = BiasedLock{creator.bias, BiasedLock::Announced::no}}, kind{what} {}
 
   const Elements* elements() const noexcept { return ContextAccess::elements(*context).get(); }
+
+  /// children.empty(), for an answer that users' code may act on. The lock is held.
+  bool observe_childless() const noexcept {
+    return announce_acquire_if(children.empty(), &children);
+  }
 
   Node* parent;
   Node* next;  // these two are guarded by the parent's lock
@@ -63,6 +68,8 @@ Node& global_node();
   if (parent.has(Node::cancelled | Node::finished)) [[unlikely]] {
     if (parent.has(Node::finished)) return false;
     if ((flags & Node::shielded) == 0) {
+      announce_acquire(&parent.flags);
+      announce_release(&child.flags);
       flags |= Node::cancelled;
       if ((flags & Node::in_place) == 0) parent.set(Node::reached_child);
     }
@@ -82,8 +89,9 @@ enum NodeEvent : std::int64_t { job_completes, job_ends_badly, children_end };
   const Locked locked{thread.bias, parent.lock};
   parent.children.remove(child);
   if (parent.children.empty()) {
-    parent.waiters.claim_if(woken,
-                            [](const Operation& wait) { return wait.value == children_end; });
+    parent.waiters.claim_if(woken, [&](const Operation& wait) {
+      return announce_acquire_if(wait.value == children_end, &parent.children);
+    });
   }
 }
 
@@ -130,7 +138,7 @@ struct Childless {
   static bool attempt(Thread& thread, Operation& operation) noexcept {
     auto& node = *static_cast<Node*>(operation.object);
     const Locked locked{thread.bias, node.lock};
-    return node.children.empty();
+    return node.observe_childless();
   }
 
   static bool enlist(Thread& thread, WaitNode& waiting) noexcept {

@@ -20,6 +20,11 @@ struct ScopeNode final : Block, Scope {
 
   ScopeNode(Thread& creator, Kind what) noexcept : Block{creator, what}, Scope{this} {}
 
+  static void operator delete(void* node) noexcept {
+    const Unobserved unobserved;  // its last user and whoever frees it are strangers
+    ::operator delete(node);
+  }
+
   /// A node that is ready for enter().
   static ScopeNode& obtain(Thread&, Kind);
   /// A closed node is not reused for a while, so that a late launch finds it and gets an error.
@@ -28,7 +33,7 @@ struct ScopeNode final : Block, Scope {
   /// Takes no more children, if it has none now.
   bool try_close(Thread& thread) noexcept {
     const Locked locked{thread.bias, lock};
-    if (!children.empty()) return false;
+    if (!observe_childless()) return false;
     set(finished);
     return true;
   }

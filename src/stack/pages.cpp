@@ -14,6 +14,8 @@
 #include <string>
 #include <system_error>
 
+#include "base/tsan.hpp"
+
 namespace weft::detail {
 namespace {
 
@@ -64,6 +66,7 @@ std::string limit_reached(int error, std::size_t bytes) {
 std::size_t page_size() noexcept { return static_cast<std::size_t>(getpagesize()); }
 
 std::byte* map_pages(std::size_t bytes) noexcept {
+  const Unobserved unobserved;  // or TSan would count it as a write to every stack
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
   if (memory == MAP_FAILED) return nullptr;

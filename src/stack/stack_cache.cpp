@@ -27,6 +27,14 @@ Stack* StackCache::refill(SizeClass size_class) {
   return list.first;
 }
 
+void StackCache::bury_newest(SizeClass size_class) noexcept {
+  constexpr int depth = 15;
+  Stack** link = &free_[size_class];
+  Stack* const newest = std::exchange(*link, (*link)->next);
+  for (int i = 0; i < depth && *link != nullptr; ++i) link = &(*link)->next;
+  newest->next = std::exchange(*link, newest);
+}
+
 void StackCache::sweep() noexcept {
   for (Stack*& first : free_) {
     Stack** link = &first;

@@ -37,6 +37,9 @@ class StackCache {
     size_.store(size() + 1, relaxed);
   }
 
+  /// Lets some other stacks of its size go before the one that was given last.
+  void bury_newest(SizeClass size_class) noexcept;
+
   void set_capacity(std::size_t stacks) noexcept { capacity_ = stacks; }
 
   /// Moves stacks that the last few sweeps all found unused to the old pool.

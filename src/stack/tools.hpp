@@ -4,6 +4,8 @@
 
 #include <cstddef>
 
+#include "base/tsan.hpp"
+
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" {
 [[gnu::weak]] void __sanitizer_start_switch_fiber(void** fake_stack, const void* bottom,
@@ -21,8 +23,8 @@ extern "C" {
 [[gnu::weak]] void* __tsan_create_fiber(unsigned flags);
 [[gnu::weak]] void __tsan_destroy_fiber(void* fiber);
 [[gnu::weak]] void __tsan_switch_to_fiber(void* fiber, unsigned flags);
-[[gnu::weak]] void __tsan_acquire(void* address);
-[[gnu::weak]] void __tsan_release(void* address);
+[[gnu::weak]] void AnnotateIgnoreSyncBegin(const char* file, int line);
+[[gnu::weak]] void AnnotateIgnoreSyncEnd(const char* file, int line);
 [[gnu::weak]] void AnnotateBenignRaceSized(const char* file, int line, const volatile void* begin,
                                            std::size_t size, const char* description);
 }
@@ -34,7 +36,6 @@ struct Stack;
 
 inline bool under_asan() noexcept { return __asan_region_is_poisoned != nullptr; }
 inline bool under_lsan() noexcept { return __lsan_disable != nullptr; }
-inline bool under_tsan() noexcept { return __tsan_acquire != nullptr; }
 bool under_valgrind() noexcept;
 
 /// Called when a stack gets its header, and before it loses it.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/tsan.hpp"
+
 namespace weft::detail {
 namespace {
 
@@ -12,6 +14,10 @@ constexpr std::size_t capacity_worth_keeping = 16'384;
 
 void TimerHeap::insert(Timer& timer, Nanos deadline) {
   const Entry entry{deadline, inserted_++, &timer};
+  if (entries_.size() == entries_.capacity()) [[unlikely]] {
+    const Unobserved unobserved;
+    entries_.reserve(2 * entries_.size() + ways);
+  }
   entries_.push_back(entry);
   put(rise(entries_.size() - 1, entry), entry);
 }
@@ -23,6 +29,7 @@ void TimerHeap::remove(Timer& timer) noexcept {
   if (hole < entries_.size()) put(sink(rise(hole, last), last), last);
   timer.position = Timer::not_queued;
   if (entries_.capacity() > capacity_worth_keeping && entries_.size() < entries_.capacity() / 16) {
+    const Unobserved unobserved;
     entries_.shrink_to_fit();  // keeps what it has if it cannot allocate
   }
 }

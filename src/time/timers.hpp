@@ -39,7 +39,7 @@ class TimerQueue {
   void insert(Timer&, Nanos deadline);
   void fire(Thread&, Nanos now) noexcept;
 
-  BiasedLock lock_;  // guards all writes
+  BiasedLock lock_{BiasedLock::Announced::no};  // guards all writes
   TimerHeap heap_;
   Counter<Nanos> earliest_;
   Counter<Nanos> backstop_at_;  // the background thread has promised to come by then

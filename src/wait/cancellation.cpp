@@ -22,7 +22,7 @@ bool notice_cancellation_slowly(Strand& strand) noexcept {
   CancelScope& scope = *strand.scope;
   if (is_shielded(thread, scope)) return false;
   if (scope.has(CancelScope::unarmed)) arm_deadline(thread, scope);
-  if (!scope.has(CancelScope::cancelled)) return false;
+  if (!scope.observe_cancellation()) return false;
   if (!scope.has(CancelScope::seen)) {
     const Locked locked{thread.bias, scope.lock};
     scope.set(CancelScope::seen);

@@ -23,6 +23,7 @@ void wake_slowly(Thread&, Waiter&) noexcept;
 
 /// Wakes a waiter that the caller has claimed. Hold no lock: a dispatcher's code may run.
 [[gnu::always_inline]] inline void wake(Thread& thread, Waiter& waiter) noexcept {
+  announce_release(&waiter);
   if (waiter.sleep != Waiter::Sleep::stays || tracing.load(relaxed)) [[unlikely]]
     return wake_slowly(thread, waiter);
   send_home(thread, *waiter.work);

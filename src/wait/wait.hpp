@@ -134,6 +134,7 @@ template <class Sources>
 /// The half after sleeping. On outcome_retry, begin again: that also reports a cancellation.
 template <class Sources>
 [[gnu::always_inline]] inline Outcome end_wait(Strand& strand, Sources& sources) noexcept {
+  announce_acquire(&strand.waiter);
   const Outcome outcome = strand.waiter.outcome();
   sources.withdraw_losers(*strand.thread, outcome);
   return outcome == outcome_cancelled ? outcome_retry : outcome;
