@@ -2,10 +2,21 @@
 
 #include <pthread.h>
 
+#include <cerrno>
+
+#include "context/sanitizer.hpp"
+
 namespace weft::detail {
 
 ThreadMemory ThreadMemory::above(const void* frame) noexcept {
   ThreadMemory memory;
+  // TSan leaves the thread pointer all over a stack. No fiber would move, and so the build that
+  // checks weft itself for races would never see a migration.
+  if (built_with_tsan) {
+    memory.first_ = reinterpret_cast<std::uintptr_t>(&errno);
+    memory.size_ = sizeof errno;
+    return memory;
+  }
   pthread_attr_t attributes;
   if (pthread_getattr_np(pthread_self(), &attributes) != 0) {
     memory.size_ = UINTPTR_MAX;  // out of memory: assume that any word points here

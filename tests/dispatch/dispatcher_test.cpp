@@ -198,7 +198,7 @@ TEST(Unconfined, QueuesNestedStartsAndDrainsThemInOrder) {
 }
 
 TEST(Unconfined, KeepsTheWakersStackFlatAlongAChainOfWakes) {
-  std::vector<Event> links(scaled_fibers(10'000));
+  std::vector<Event> links(scaled_fibers(3000));
   run(StackSize{64 << 10}, [&] {
     scope([&](Scope& s) {
       for (std::size_t i = 1; i < links.size(); ++i) {

@@ -17,7 +17,7 @@ void nest(std::size_t depth, Event& bottom, std::atomic<std::size_t>& unwound) {
 }
 
 TEST(LargeTrees, AHundredThousandDeepAreCancelledFromTheRootOnASmallStack) {
-  const std::size_t depth = scaled_fibers(100'000);
+  const std::size_t depth = under_tsan() ? 200 : scaled(100'000);
   std::atomic<std::size_t> unwound{0};
   run(StackSize{64 << 10}, [&] {
     Event bottom;

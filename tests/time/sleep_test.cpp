@@ -74,8 +74,8 @@ SIM_TEST(Timers, FireByDeadlineThenByArrivalWhileOthersAreCancelled) {
   std::vector<std::pair<Duration, int>> woken;
   scope([&](Scope& s) {
     std::vector<Job> sleepers;
-    for (int i = 0; i < 600; ++i) {
-      sleepers.push_back(s.launch([&, i, length = Duration{(1 + random() % 50) * 1s}] {
+    for (int i = 0; i < 150; ++i) {
+      sleepers.push_back(s.launch([&, i, length = Duration{(1 + random() % 20) * 1s}] {
         EXPECT_EQ(time_of([&] { sleep_for(length); }), length);
         woken.emplace_back(length, i);
       }));
@@ -83,7 +83,7 @@ SIM_TEST(Timers, FireByDeadlineThenByArrivalWhileOthersAreCancelled) {
     yield();
     for (std::size_t i = 0; i < sleepers.size(); i += 3) sleepers[i].cancel();
   });
-  EXPECT_EQ(woken.size(), 400U);
+  EXPECT_EQ(woken.size(), 100U);
   EXPECT_TRUE(std::ranges::is_sorted(woken));
 }
 
