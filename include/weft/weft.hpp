@@ -3,6 +3,11 @@
 
 #include <weft/context/generator.hpp>
 #include <weft/context/raw_fiber.hpp>
+#include <weft/coro/blocks.hpp>
+#include <weft/coro/foreign.hpp>
+#include <weft/coro/sync.hpp>
+#include <weft/coro/task.hpp>
+#include <weft/coro/time.hpp>
 #include <weft/dispatch/dispatchers.hpp>
 #include <weft/dispatch/event_loop.hpp>
 #include <weft/dispatch/executor_dispatcher.hpp>

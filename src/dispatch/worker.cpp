@@ -116,8 +116,7 @@ bool Worker::take_in(Fiber& migrant) noexcept {
     return false;
   }
   migrations_.add();
-  admit(migrant);
-  previous.emigrants_.fetch_add(1, release);
+  adopt(migrant);
   return true;
 }
 

@@ -88,9 +88,6 @@ class Worker final : public Processor {
   Atomic<const Thread*> serving_{nullptr};
   // When its thread was last on its own stack with work to do, or `never` while it has none.
   Counter<Nanos> last_seen_;
-  // Other workers add the fibers that they take over. The release pairs with try_vacate(), so that
-  // the thread outlives their look at its memory.
-  Atomic<std::int64_t> emigrants_{0};
 
   alignas(cache_line) Thief thief_;
   bool scheduling_ = false;  // on its own stack, and about to pick work itself

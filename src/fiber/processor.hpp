@@ -72,9 +72,12 @@ class Processor {
     if (turns_until_tick_ <= 0 || !pinned_.empty() || has_woken_or_placed()) return false;
     if (!deque.pop_if_newest(thread.bias, Lane::spawned, spawned)) return false;
     --turns_until_tick_;
-    caller.next = std::exchange(callers_, &caller);
+    run_next(caller);
     return true;
   }
+
+  /// Puts `work` ahead of everything else.
+  void run_next(Work& work) noexcept { work.next = std::exchange(callers_, &work); }
 
   /// Makes the next suspension go to the worker.
   void hasten_tick() noexcept { turns_until_tick_ = 0; }
@@ -87,6 +90,13 @@ class Processor {
   void admit(Work& work) noexcept {
     work.home = this;
     arrivals.add();
+  }
+
+  /// Takes over work that another worker has admitted.
+  void adopt(Work& work) noexcept {
+    Processor& previous = *work.home;
+    admit(work);
+    previous.emigrants_.fetch_add(1, release);
   }
 
   void dismiss(Work& work) noexcept {
@@ -174,6 +184,9 @@ class Processor {
 
  protected:
   alignas(cache_line) Inbox<Work> inbox_;
+  // Other workers add the fibers that they take over. The release pairs with try_vacate(), so that
+  // the thread outlives their look at its memory.
+  Atomic<std::int64_t> emigrants_{0};
 };
 
 }  // namespace weft::detail

@@ -75,4 +75,34 @@ struct Block : Node {
   bool unwound;                // its own code ended with Cancelled
 };
 
+inline const Context& innermost_context(const Strand& strand) {
+  const Node* const node = innermost_node(strand);
+  return node != nullptr ? *node->context : default_context();
+}
+
+/// Whether a block with `overlay` cannot run in place.
+bool needs_new_fiber(const Strand&, const Context& outer, const Context& overlay) noexcept;
+
+/// Keeps a migrating fiber on its thread for one block.
+class TemporaryPin {
+ public:
+  TemporaryPin(Strand& strand, const Context& overlay) noexcept {
+    if (strand.is_thread() || !ContextAccess::says_pinned(overlay)) return;
+    auto& fiber = static_cast<Fiber&>(strand);
+    if (fiber.pinned) return;
+    fiber_ = &fiber;
+    fiber.set_pinned(true);
+  }
+  TemporaryPin(const TemporaryPin&) = delete;
+  TemporaryPin& operator=(const TemporaryPin&) = delete;
+  ~TemporaryPin() {
+    if (fiber_ == nullptr) return;
+    if (fiber_->resident) fiber_->home->unsettle(*fiber_);
+    fiber_->set_pinned(false);
+  }
+
+ private:
+  Fiber* fiber_ = nullptr;
+};
+
 }  // namespace weft::detail

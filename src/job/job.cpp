@@ -84,12 +84,6 @@ void stop_counting(JobNode& job) noexcept {
   }
 }
 
-[[gnu::noinline]] void end_badly(Strand& strand, JobNode& job, std::exception_ptr error) noexcept {
-  job.unwinding = Node::always_shielded;
-  if (error) return job.fail(*strand.thread, std::move(error));
-  if (!job.observe_cancellation()) cancel(*strand.thread, job);
-}
-
 bool run_job(Fiber& fiber, Work& work) noexcept {
   auto& job = static_cast<JobNode&>(work);
   fiber.scope = &job;
@@ -101,28 +95,10 @@ bool run_job(Fiber& fiber, Work& work) noexcept {
   } catch (...) {
     error = std::current_exception();
   }
-  if (!returned) [[unlikely]] {
-    job.unwound = true;
-    end_badly(fiber, job, std::move(error));
-  }
+  if (!returned) [[unlikely]]
+    job.end_badly(fiber, std::move(error));
   complete_job(fiber, job);
   return true;
-}
-
-void fail_job(Thread& thread, Work& work, std::exception_ptr error) noexcept {
-  auto& job = static_cast<JobNode&>(work);
-  stop_counting(job);  // it will not go back there
-  job.fail(thread, std::move(error));
-}
-
-void discard_job(Thread& thread, Work& work) noexcept {
-  auto& job = static_cast<JobNode&>(work);
-  thread.strand->scope = &job;
-  job.complete(*thread.strand);
-}
-
-std::string_view job_name(const Work& work) noexcept {
-  return static_cast<const JobNode&>(work).context->name();
 }
 
 constexpr WorkKind fiber_job{run_job, fail_job, discard_job, job_name};
@@ -222,7 +198,30 @@ void JobNode::fail(Thread& thread, std::exception_ptr error) noexcept {
   cancel(thread, *this);
 }
 
+[[gnu::noinline]] void JobNode::end_badly(Strand& strand, std::exception_ptr error) noexcept {
+  unwound = true;
+  unwinding = always_shielded;
+  if (error) return fail(*strand.thread, std::move(error));
+  if (!observe_cancellation()) cancel(*strand.thread, *this);
+}
+
 void JobNode::complete(Strand& strand) noexcept { complete_job(strand, *this); }
+
+void fail_job(Thread& thread, Work& work, std::exception_ptr error) noexcept {
+  auto& job = static_cast<JobNode&>(work);
+  stop_counting(job);  // it will not go back there
+  job.fail(thread, std::move(error));
+}
+
+void discard_job(Thread& thread, Work& work) noexcept {
+  auto& job = static_cast<JobNode&>(work);
+  thread.strand->scope = &job;
+  job.complete(*thread.strand);
+}
+
+std::string_view job_name(const Work& work) noexcept {
+  return static_cast<const JobNode&>(work).context->name();
+}
 
 void* allocate_payload(const BodyType& type) {
   const std::size_t size = type.size + sizeof(JobNode);

@@ -33,6 +33,9 @@ struct JobNode : Node, Work {
   /// Records a failure of the body, tells its scope and cancels its descendants.
   void fail(Thread&, std::exception_ptr error) noexcept;
 
+  /// For a body that did not return. A null `error` means that it was cancelled.
+  void end_badly(Strand&, std::exception_ptr error) noexcept;
+
   /// Everything that follows the body's end. The strand's scope is this job. It may wait.
   void complete(Strand&) noexcept;
 
@@ -88,6 +91,11 @@ struct Completion {
 
 /// The kind of a job whose body is an ordinary function.
 const WorkKind& fiber_job_kind() noexcept;
+
+// The parts of a WorkKind that all jobs share.
+void fail_job(Thread&, Work&, std::exception_ptr error) noexcept;
+void discard_job(Thread&, Work&) noexcept;
+std::string_view job_name(const Work&) noexcept;
 
 /// Like start_job(), for the library's own bodies.
 JobNode& start_job_on(Thread&, void* payload, const BodyType&, Node* scope, const Context* overlay,

@@ -71,10 +71,7 @@ Node& global_node() { return immortal<GlobalScope>().node; }
 void run_scope(Callback<Scope&> block, Supervised supervised) {
   Strand& strand = *this_thread_on_entry().strand;
   throw_if_not(!notice_cancellation(strand));
-  const auto kind = supervised == Supervised::yes ? Node::Kind::supervisor : Node::Kind::scope;
-  const auto recycle = [&](ScopeNode* node) { ScopeNode::recycle(*strand.thread, *node); };
-  const std::unique_ptr<ScopeNode, decltype(recycle)> node{&ScopeNode::obtain(*strand.thread, kind),
-                                                           recycle};
+  const BorrowedScope node = borrow_scope(strand, supervised);
   node->enter(strand, 0);
   node->run(strand, [&] { block(*node); });
   node->close(strand);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <weft/job/scope.hpp>
 
 #include "job/block.hpp"
@@ -47,6 +48,17 @@ struct ScopeNode final : Block, Scope {
 
   Possession* possessions = nullptr;  // guarded by the lock
 };
+
+struct ScopeRecycler {
+  void operator()(ScopeNode* node) const noexcept { ScopeNode::recycle(*strand.thread, *node); }
+  Strand& strand;
+};
+using BorrowedScope = std::unique_ptr<ScopeNode, ScopeRecycler>;
+
+inline BorrowedScope borrow_scope(Strand& strand, Supervised supervised) {
+  const auto kind = supervised == Supervised::yes ? Node::Kind::supervisor : Node::Kind::scope;
+  return {&ScopeNode::obtain(*strand.thread, kind), ScopeRecycler{strand}};
+}
 
 [[noreturn]] void throw_scope_finished();
 

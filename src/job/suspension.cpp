@@ -43,8 +43,16 @@ void Suspension::withdraw(Thread& thread, WaitNode& node) noexcept {
   self.state_ = State::cancelled;
 }
 
-Suspension& Suspension::create(Thread& thread, void* slot) {
-  return *new (thread.blocks.allocate(sizeof(Suspension))) Suspension{thread, slot};
+Suspension& Suspension::set_up(Strand& strand, void* slot, Callback<Suspension*> setup) {
+  Thread& thread = *strand.thread;
+  auto& suspension = *new (thread.blocks.allocate(sizeof(Suspension))) Suspension{thread, slot};
+  try {
+    setup(&suspension);
+  } catch (...) {
+    suspension.abandon(strand);
+    throw;
+  }
+  return suspension;
 }
 
 void Suspension::destroy() noexcept {
@@ -73,6 +81,16 @@ bool Suspension::finish(Strand& strand) {
   }
   if (outcome == State::cancelled && on_cancel) run_shielded(Callback<>{&on_cancel});
   return outcome == State::resumed;
+}
+
+bool Suspension::finish_wait(Strand& strand, bool saw_nothing_new) {
+  const bool resumed = finish(strand);
+  if (resumed && !saw_nothing_new) [[unlikely]] {
+    // The resume came before the wait, and has committed. A timeout must not throw its value away.
+    const Locked locked{strand.thread->bias, strand.scope->lock};
+    strand.scope->clear(CancelScope::seen);
+  }
+  return resumed;
 }
 
 void Suspension::abandon(Strand& strand) noexcept {
@@ -141,25 +159,12 @@ void Suspension::drop_copy(Thread& thread) noexcept {
 bool run_suspension(void* slot, Callback<Suspension*> setup) {
   Strand& strand = *this_thread_on_entry().strand;
   if (notice_cancellation(strand)) return false;
-  Suspension& suspension = Suspension::create(*strand.thread, slot);
-  try {
-    setup(&suspension);
-  } catch (...) {
-    suspension.abandon(strand);
-    throw;
-  }
+  Suspension& suspension = Suspension::set_up(strand, slot, setup);
   Operation operation{nullptr, &suspension, nullptr, 0};
-  CancelScope& scope = *strand.scope;
-  const bool seen_before = scope.has(CancelScope::seen);
+  const bool seen_before = strand.scope->has(CancelScope::seen);
   const bool waited = Suspension::attempt(*strand.thread, operation) ||
                       wait_for<Suspension>(*strand.thread, operation);
-  const bool resumed = suspension.finish(strand);
-  if (resumed && !waited && !seen_before) [[unlikely]] {
-    // The resume came before the wait, and has committed. A timeout must not throw its value away.
-    const Locked locked{strand.thread->bias, scope.lock};
-    scope.clear(CancelScope::seen);
-  }
-  return resumed;
+  return suspension.finish_wait(strand, waited || seen_before);
 }
 
 Resumer::Resumer(const Resumer& other) noexcept : suspension_{other.suspension_} {

@@ -16,12 +16,14 @@ class Suspension {
   static bool enlist(Thread&, WaitNode&) noexcept;
   static void withdraw(Thread&, WaitNode&) noexcept;
 
-  /// With one waiter and one continuation.
-  static Suspension& create(Thread&, void* slot);
+  /// Makes one, with one waiter and one continuation, which `setup` adopts.
+  static Suspension& set_up(Strand&, void* slot, Callback<Suspension*> setup);
 
   /// The waiter's last call. Returns false if it was cancelled, and throws if the continuation
   /// failed.
   bool finish(Strand&);
+  /// The same, after a wait that may have been the first to see the strand's cancellation.
+  bool finish_wait(Strand&, bool saw_nothing_new);
   /// Its last call if the set-up threw. That counts as a cancellation.
   void abandon(Strand&) noexcept;
 

@@ -15,11 +15,6 @@ void ring(Thread&, void* target, WakeList& woken) noexcept {
   if (node.claim()) woken.add(*node.waiter);
 }
 
-/// An alarm whose deadline the caller has just found to be ahead, which saves reading the clock.
-struct FutureAlarm : Alarm {
-  static bool attempt(Thread&, Operation&) noexcept { return false; }
-};
-
 bool sleep_until(Thread& thread, Nanos deadline, Cancellable cancellable) {
   Operation operation{nullptr, nullptr, nullptr, deadline};
   return wait_for<FutureAlarm>(thread, operation, cancellable);

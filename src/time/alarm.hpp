@@ -18,6 +18,11 @@ struct Alarm {
   static void withdraw(Thread&, WaitNode&) noexcept;
 };
 
+/// An alarm whose deadline the caller has just found to be ahead, which saves reading the clock.
+struct FutureAlarm : Alarm {
+  static bool attempt(Thread&, Operation&) noexcept { return false; }
+};
+
 /// Sleeps, ever longer, until `done` returns true or the real clock reaches `deadline`, and returns
 /// the last answer. It cannot be cancelled. It is for tearing down, where nothing sends a wake-up.
 bool poll_until(bool (*done)(void*), void* subject, Nanos deadline = never);

@@ -9,11 +9,33 @@
 
 namespace weft {
 
-/// What calling an F with these arguments returns.
+namespace detail {
+
+/// Describes what a callable returns. coro/ specialises it for Task.
+template <class R>
+struct Returned {
+  using Value = R;
+  static constexpr bool is_task = false;
+};
+
+}  // namespace detail
+
+/// What calling an F with these arguments returns, or the T if that is a Task<T>.
 template <class F, class... A>
-using ResultOf = std::invoke_result_t<F, A...>;
+using ResultOf = typename detail::Returned<std::invoke_result_t<F, A...>>::Value;
 
 namespace detail {
+
+/// Calls `callable`. If it returns a Task, and a Task is not what is `Wanted`, this runs it.
+template <class Wanted = void, class F, class... A>
+[[gnu::always_inline]] inline decltype(auto) call_to_end(F&& callable, A&&... arguments) {
+  using R = std::invoke_result_t<F, A...>;
+  if constexpr (Returned<R>::is_task && !std::is_same_v<R, Wanted>) {
+    return Returned<R>::run_in_place(std::forward<F>(callable)(std::forward<A>(arguments)...));
+  } else {
+    return std::forward<F>(callable)(std::forward<A>(arguments)...);
+  }
+}
 
 /// Holds a value, a reference or void, once it has been produced.
 template <class T>
@@ -21,7 +43,7 @@ class Slot {
  public:
   template <class F, class... A>
   void fill(F&& produce, A&... arguments) {
-    value_.emplace(std::forward<F>(produce)(arguments...));
+    value_.emplace(call_to_end<T>(std::forward<F>(produce), arguments...));
   }
   T take() { return std::move(*value_); }
 
@@ -35,7 +57,7 @@ class Slot<T> {
  public:
   template <class F, class... A>
   void fill(F&& produce, A&... arguments) {
-    T result = std::forward<F>(produce)(arguments...);
+    T result = call_to_end(std::forward<F>(produce), arguments...);
     value_ = std::addressof(result);
   }
   T take() { return static_cast<T>(*value_); }
@@ -49,7 +71,7 @@ class Slot<void> {
  public:
   template <class F, class... A>
   void fill(F&& produce, A&... arguments) {
-    std::forward<F>(produce)(arguments...);
+    call_to_end(std::forward<F>(produce), arguments...);
   }
   void take() {}
 };

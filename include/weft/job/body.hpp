@@ -14,6 +14,7 @@
 
 namespace weft::detail {
 
+struct Driver;
 struct JobNode;
 struct Node;
 
@@ -32,6 +33,7 @@ struct BodyType {
   void (*destroy_result)(void* payload) noexcept;   // null if trivial
   std::size_t size;                                 // a multiple of 16
   std::size_t alignment;
+  void (*create_task)(void* payload, Driver&) = nullptr;  // instead of `invoke`, for a Task
 };
 
 WEFT_HOT_API void* allocate_payload(const BodyType&);
@@ -44,6 +46,8 @@ WEFT_HOT_API JobNode* start_job(void* payload, const BodyType&, Node* scope, con
 
 template <class F, class R>
 class Body {
+  using Call = Returned<std::invoke_result_t<F>>;
+
   static constexpr std::size_t round_up(std::size_t size, std::size_t step) {
     return (size + step - 1) / step * step;
   }
@@ -73,16 +77,27 @@ class Body {
       return false;
     }
   }
+  static void create_task(void* payload, Driver& driver) {
+    Call::release(std::move(closure(payload))()).start(driver, nullptr, std::is_void_v<R> ? nullptr : payload);
+  }
   static void destroy_closure(void* payload) noexcept { closure(payload).~F(); }
   static void destroy_result(void* payload) noexcept { result(payload).~Slot(); }
 
-  static constexpr BodyType type{
-      invoke,
-      std::is_trivially_destructible_v<F> ? nullptr : destroy_closure,
-      std::is_trivially_destructible_v<Slot<R>> ? nullptr : destroy_result,
-      round_up(closure_offset + sizeof(F), 16),
-      std::max(alignof(F), alignof(Slot<R>)),
-  };
+  static constexpr BodyType type = [] {
+    BodyType described{
+        nullptr,
+        std::is_trivially_destructible_v<F> ? nullptr : destroy_closure,
+        std::is_trivially_destructible_v<Slot<R>> ? nullptr : destroy_result,
+        round_up(closure_offset + sizeof(F), 16),
+        std::max(alignof(F), alignof(Slot<R>)),
+    };
+    if constexpr (Call::is_task) {
+      described.create_task = create_task;
+    } else {
+      described.invoke = invoke;
+    }
+    return described;
+  }();
 
  public:
   static JobNode* start(F&& body, Node* scope, const Context* overlay, Role role) {
@@ -94,7 +109,11 @@ class Body {
       throw;
     }
     if constexpr (!std::is_void_v<R>) new (payload) Slot<R>;
-    return start_job(payload, type, scope, overlay, role);
+    if constexpr (Call::is_task) {
+      return Call::start_job(payload, type, scope, overlay, role);
+    } else {
+      return start_job(payload, type, scope, overlay, role);
+    }
   }
 };
 

@@ -144,7 +144,7 @@ void parallel_for(std::size_t count, std::size_t concurrency, F body) {
       if (!next.compare_exchange_weak(first, last, std::memory_order_relaxed)) continue;
       for (; first < last; ++first) {
         check_cancelled();
-        body(first);
+        detail::call_to_end(body, first);
       }
     }
   };
@@ -159,7 +159,7 @@ requires std::random_access_iterator<decltype(std::begin(std::declval<Range&>())
 void parallel_for(Range&& range, std::size_t concurrency, F body) {
   const auto first = std::begin(range);
   parallel_for(std::size(range), concurrency,
-               [&](std::size_t i) { body(first[static_cast<std::ptrdiff_t>(i)]); });
+               [&](std::size_t i) { detail::call_to_end(body, first[static_cast<std::ptrdiff_t>(i)]); });
 }
 
 }  // namespace weft

@@ -1,0 +1,7 @@
+foreach(level O0 O2)
+  add_executable(flat_stack_${level} flat_stack.cpp)
+  target_compile_options(flat_stack_${level} PRIVATE -${level})
+  target_link_libraries(flat_stack_${level} PRIVATE weft::weft)
+  add_test(NAME flat_stack_${level} COMMAND flat_stack_${level})
+  set_tests_properties(flat_stack_${level} PROPERTIES TIMEOUT 120)
+endforeach()
