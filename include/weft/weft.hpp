@@ -5,6 +5,7 @@
 #include <weft/context/raw_fiber.hpp>
 #include <weft/coro/blocks.hpp>
 #include <weft/coro/foreign.hpp>
+#include <weft/coro/locks.hpp>
 #include <weft/coro/sync.hpp>
 #include <weft/coro/task.hpp>
 #include <weft/coro/time.hpp>
@@ -26,10 +27,10 @@
 #include <weft/sync/barrier.hpp>
 #include <weft/sync/channel.hpp>
 #include <weft/sync/condition_variable.hpp>
+#include <weft/sync/event.hpp>
 #include <weft/sync/mutex.hpp>
 #include <weft/sync/once.hpp>
-#include <weft/sync/semaphore.hpp>
-#include <weft/sync/event.hpp>
 #include <weft/sync/select.hpp>
+#include <weft/sync/semaphore.hpp>
 #include <weft/time/time.hpp>
 #include <weft/wait/cancellation.hpp>

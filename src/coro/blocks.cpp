@@ -40,12 +40,6 @@ struct ChildrenWait : Wait {
   Operation room;
 };
 
-/// Gives false if the Task was cancelled instead.
-struct UnthrowingWait : OperationWait {
-  using OperationWait::OperationWait;
-  static bool finish(const Driver& driver) noexcept { return driver.outcome >= 0; }
-};
-
 /// It stays the same for as long as a Task lives.
 Strand& current_strand() { return *this_thread().strand; }
 

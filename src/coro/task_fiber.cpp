@@ -153,7 +153,8 @@ void postpone_task(Thread& thread, Work& work) noexcept {
   try {
     start_timer(thread, task.retry, now_on(thread) + between_stack_attempts, FiredBy::any_thread);
   } catch (const std::exception&) {
-    fatal("there is neither a stack nor a timer for a Task; raise the limits on memory and threads");
+    fatal(
+        "there is neither a stack nor a timer for a Task; raise the limits on memory and threads");
   }
 }
 

@@ -17,7 +17,8 @@
 namespace weft::detail {
 
 inline void run_frames(Driver& driver) noexcept {
-  while (const std::coroutine_handle<> frame = std::exchange(driver.successor, nullptr)) frame.resume();
+  while (const std::coroutine_handle<> frame = std::exchange(driver.successor, nullptr))
+    frame.resume();
 }
 
 struct TaskFiber final : Fiber, Driver {

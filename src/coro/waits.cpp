@@ -48,8 +48,9 @@ WaitNode* nodes_for(TaskFiber& task, std::size_t count) {
 /// As try_running_first() does for a fiber, but the child takes over the stack.
 bool try_calling(Caller caller, Operation& completion, JobNode& job) noexcept {
   auto& task = static_cast<TaskFiber&>(caller.driver);
-  if (task.waiter.sleep != Waiter::Sleep::stays || task.scope->has(Node::cancelled | Node::unarmed) ||
-      job.has(Node::finished) || !task.home->try_call(*task.thread, task, job)) {
+  if (task.waiter.sleep != Waiter::Sleep::stays ||
+      task.scope->has(Node::cancelled | Node::unarmed) || job.has(Node::finished) ||
+      !task.home->try_call(*task.thread, task, job)) {
     return false;
   }
   task.home->run_next(job);

@@ -66,8 +66,8 @@ class Processor {
     return pinned_.empty() ? next_shared(thread, after) : next_of_both(thread, after);
   }
 
-  /// Takes `spawned` if it is the newest and no woken work waits. The caller has to start it, and is
-  /// what next() gives when that ends or suspends.
+  /// Takes `spawned` if it is the newest and no woken work waits. The caller has to start it, and
+  /// is what next() gives when that ends or suspends.
   bool try_call(Thread& thread, Work& caller, Work& spawned) noexcept {
     if (turns_until_tick_ <= 0 || !pinned_.empty() || has_woken_or_placed()) return false;
     if (!deque.pop_if_newest(thread.bias, Lane::spawned, spawned)) return false;
@@ -157,7 +157,8 @@ class Processor {
 
   [[gnu::noinline]] Work* next_of_both(Thread& thread, After after) noexcept {
     if (spawned_goes_first(after)) return deque.pop_newest(thread.bias, Lane::spawned);
-    if (has_woken_or_placed() && takes_turn(shared_turn_)) return next_shared(thread, After::ending);
+    if (has_woken_or_placed() && takes_turn(shared_turn_))
+      return next_shared(thread, After::ending);
     return pinned_.pop();
   }
 

@@ -268,9 +268,8 @@ TASK_TEST(TaskBlocks, AContextIsLaidOverInPlace) {
 
 TASK_TEST(TaskBlocks, SuspendTakesAResumeOrACancellation) {
   const int at_once = co_await co::suspend<int>([](const auto& c) { c.resume(1); });
-  const int later = co_await co::suspend<int>([](const auto& c) {
-    global_scope().launch([c] { sleep_for(1s), c.resume(2); });
-  });
+  const int later = co_await co::suspend<int>(
+      [](const auto& c) { global_scope().launch([c] { sleep_for(1s), c.resume(2); }); });
   EXPECT_EQ(at_once * 10 + later, 12);
 
   Log log;
@@ -288,7 +287,8 @@ TASK_TEST(TaskBlocks, SuspendTakesAResumeOrACancellation) {
 TEST(Task, ADeadlockNamesItAndWhatItWaitsFor) {
   Channel<int> silent;
   const std::string report = outcome_of([&] {
-    sim::run([&] { spawn(Name{"reader"}, [&]() -> Task<> { co_await co::receive(silent); }).await(); });
+    sim::run(
+        [&] { spawn(Name{"reader"}, [&]() -> Task<> { co_await co::receive(silent); }).await(); });
   });
   EXPECT_THAT(report, testing::ContainsRegex("\"reader\" waits for: .*receive"));
 }

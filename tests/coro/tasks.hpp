@@ -7,11 +7,13 @@
 #include "support/fibers.hpp"
 
 /// A test whose body is a Task, and a job of its own, under sim::run.
-#define TASK_TEST(suite, name)                                                              \
-  struct suite##name {                                                                      \
-    static ::weft::Task<> body();                                                           \
-  };                                                                                        \
-  TEST(suite, name) { ::weft::sim::run([] { ::weft::spawn(suite##name::body).await(); }); } \
+#define TASK_TEST(suite, name)                                          \
+  struct suite##name {                                                  \
+    static ::weft::Task<> body();                                       \
+  };                                                                    \
+  TEST(suite, name) {                                                   \
+    ::weft::sim::run([] { ::weft::spawn(suite##name::body).await(); }); \
+  }                                                                     \
   ::weft::Task<> suite##name::body()
 
 namespace weft::test {

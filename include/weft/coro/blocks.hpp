@@ -121,9 +121,10 @@ Task<ResultOf<F&>> shield(F&& block) {
 /// stack, the block is a new fiber.
 template <std::convertible_to<Context> C, class F>
 Task<ResultOf<F&>> with_context(C&& context, F&& block) {
-  static_assert(detail::survives_co_await<C>,
-                "weft: GCC 12 destroys a Name or OnError inside co_await twice; keep the Context in "
-                "a variable");
+  static_assert(
+      detail::survives_co_await<C>,
+      "weft: GCC 12 destroys a Name or OnError inside co_await twice; keep the Context in "
+      "a variable");
   return detail::block_task<F>(std::forward<F>(block), detail::context_task,
                                Context(std::forward<C>(context)));
 }

@@ -18,9 +18,9 @@ namespace weft::detail {
 
 struct Driver {
   std::coroutine_handle<> successor;  // null once the chain has ended or has to wait
-  std::coroutine_handle<> failed;  // the frame that `error` came out of, if it did
-  std::exception_ptr error;        // for the next frame to rethrow
-  std::int32_t outcome = 0;        // of the last wait: the index that won, or negative
+  std::coroutine_handle<> failed;     // the frame that `error` came out of, if it did
+  std::exception_ptr error;           // for the next frame to rethrow
+  std::int32_t outcome = 0;           // of the last wait: the index that won, or negative
   bool error_is_cancellation = false;
   bool stackless = false;  // or else its waits block the fiber or thread that runs it
 };
@@ -120,6 +120,15 @@ struct OperationWait : Wait {
 
   Operation operation;
   bool cancellable;
+};
+
+/// The same, but it gives false where that would throw Cancelled.
+struct UnthrowingWait : OperationWait {
+  using OperationWait::OperationWait;
+  static bool finish(Driver& driver) {
+    rethrow_any_error(driver);
+    return driver.outcome >= 0;
+  }
 };
 
 /// The awaiter of every wait.

@@ -26,7 +26,8 @@ decltype(auto) awaiter_of(A&& awaitable) {
 
 /// An rvalue reference may point into the awaiter, which dies first, so it becomes a value.
 template <class Awaiter, class R = decltype(std::declval<Awaiter&>().await_resume())>
-using ResultOfAwaiter = std::conditional_t<std::is_rvalue_reference_v<R>, std::remove_cvref_t<R>, R>;
+using ResultOfAwaiter =
+    std::conditional_t<std::is_rvalue_reference_v<R>, std::remove_cvref_t<R>, R>;
 
 /// A coroutine that starts at once, may be resumed by any thread, and frees itself.
 struct Bridge {

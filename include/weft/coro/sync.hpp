@@ -1,4 +1,5 @@
-// Channels, select and locks in a Task. Each is like the call that it is named after, but is awaited.
+// Channels, select and locks in a Task. Each is like the call that it is named after, but is
+// awaited.
 #pragma once
 
 #include <functional>
@@ -98,8 +99,9 @@ template <class T, class V = T>
                        !std::is_same_v<std::remove_cvref_t<V>, T>) {
     return detail::SendWait<T, T&>{channel, value.get()};
   } else {
-    static_assert(std::is_convertible_v<V, T>, "weft: the channel cannot take this value; is "
-                                               "std::move missing?");
+    static_assert(std::is_convertible_v<V, T>,
+                  "weft: the channel cannot take this value; is "
+                  "std::move missing?");
     return detail::SendWait<T, T>{channel, std::forward<V>(value)};
   }
 }

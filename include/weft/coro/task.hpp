@@ -145,9 +145,10 @@ struct Promise : PromiseOf<T> {
     } else if constexpr (Returned<Plain>::is_task) {
       return TaskAwaiter{static_cast<Plain&&>(awaitable), own_driver};
     } else if constexpr (is_job_handle<Plain>) {
-      static_assert(survives_co_await<A>,
-                    "weft: GCC 12 destroys the captures in `co_await spawn([captures] {...})` twice; "
-                    "keep the Job or Deferred in a variable, and co_await that");
+      static_assert(
+          survives_co_await<A>,
+          "weft: GCC 12 destroys the captures in `co_await spawn([captures] {...})` twice; "
+          "keep the Job or Deferred in a variable, and co_await that");
       using Handle = std::conditional_t<std::is_same_v<Plain, Job>, const Job, Plain>;
       return WaitAwaiter<JobWait<Handle>>{JobWait<Handle>{awaitable}, own_driver};
     } else {

@@ -40,9 +40,7 @@ namespace co {
 }
 
 /// Waits until now() has reached `time`. If it already has, it yields. Throws Cancelled.
-[[nodiscard]] inline auto sleep_until(AnyTimePoint time) {
-  return detail::SleepWait{time.get()};
-}
+[[nodiscard]] inline auto sleep_until(AnyTimePoint time) { return detail::SleepWait{time.get()}; }
 
 /// Waits until the Task is cancelled, and throws Cancelled.
 [[nodiscard]] inline auto await_cancellation() { return sleep_until(TimePoint::max()); }

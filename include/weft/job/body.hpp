@@ -78,7 +78,8 @@ class Body {
     }
   }
   static void create_task(void* payload, Driver& driver) {
-    Call::release(std::move(closure(payload))()).start(driver, nullptr, std::is_void_v<R> ? nullptr : payload);
+    Call::release(std::move(closure(payload))())
+        .start(driver, nullptr, std::is_void_v<R> ? nullptr : payload);
   }
   static void destroy_closure(void* payload) noexcept { closure(payload).~F(); }
   static void destroy_result(void* payload) noexcept { result(payload).~Slot(); }

@@ -158,8 +158,9 @@ template <class Range, class F>
 requires std::random_access_iterator<decltype(std::begin(std::declval<Range&>()))>
 void parallel_for(Range&& range, std::size_t concurrency, F body) {
   const auto first = std::begin(range);
-  parallel_for(std::size(range), concurrency,
-               [&](std::size_t i) { detail::call_to_end(body, first[static_cast<std::ptrdiff_t>(i)]); });
+  parallel_for(std::size(range), concurrency, [&](std::size_t i) {
+    detail::call_to_end(body, first[static_cast<std::ptrdiff_t>(i)]);
+  });
 }
 
 }  // namespace weft
