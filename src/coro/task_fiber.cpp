@@ -52,6 +52,7 @@ constexpr WorkKind paused_task{resume_task, fail_paused_task, postpone_task, pau
   return_stack(task, carrier);
   task.kind = &paused_task;
   task.resumes_on = nullptr;
+  announce_release(static_cast<Work*>(&task));
 
   const bool yields = task.pause == TaskFiber::Pause::yielding;
   if (task.pinned && task.home != nullptr && task.pause <= TaskFiber::Pause::waiting) {
