@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "context/sanitizer.hpp"
+#include "base/tsan.hpp"
 
 namespace weft::detail {
 
@@ -12,7 +12,7 @@ ThreadMemory ThreadMemory::above(const void* frame) noexcept {
   ThreadMemory memory;
   // TSan leaves the thread pointer all over a stack. No fiber would move, and so the build that
   // checks weft itself for races would never see a migration.
-  if (built_with_tsan) {
+  if (under_tsan() && !announcing()) {
     memory.first_ = reinterpret_cast<std::uintptr_t>(&errno);
     memory.size_ = sizeof errno;
     return memory;
