@@ -19,6 +19,7 @@ namespace {
 void detach(void* exiting) {
   auto& thread = *static_cast<Thread*>(exiting);
   if (thread.destroy_locals != nullptr) thread.destroy_locals(thread.own_strand);
+  thread.parker.stop_polling();
   thread.stacks.flush();
   thread.blocks.flush();
   thread.overflow.disarm();
