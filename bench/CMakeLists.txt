@@ -40,9 +40,4 @@ else()
   message(STATUS "Skipping weft-features, which needs Google Benchmark")
 endif()
 
-add_subdirectory(switch)
-
-file(GLOB comparison CONFIGURE_DEPENDS compare/CMakeLists.txt)
-if(comparison)
-  add_subdirectory(compare)
-endif()
+add_subdirectory(compare)
