@@ -4,6 +4,7 @@
 #include <weft/io/descriptor.hpp>
 #include <weft/io/signals.hpp>
 #include <weft/net/address.hpp>
+#include <weft/net/co.hpp>
 #include <weft/net/listener.hpp>
 #include <weft/net/stream.hpp>
 #include <weft/net/udp.hpp>

@@ -146,8 +146,8 @@ SignalSet::~SignalSet() {
   close(bell);
 }
 
-detail::SignalCall SignalSet::call(ErrorSink sink) const noexcept {
-  return {{detail::signal_kind, detail::handle_of(bell_), sink}, slot_};
+detail::SignalCall detail::signal_call(SignalSet& set, ErrorSink sink) noexcept {
+  return {{signal_kind, handle_of(set.bell_), sink}, set.slot_};
 }
 
 }  // namespace weft

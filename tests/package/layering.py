@@ -16,7 +16,8 @@ LAYERS = [
     ["job"],
     ["sync", "io"],
     ["dispatch"],
-    ["coro", "inspect", "net", "sim"],
+    ["coro", "inspect", "sim"],
+    ["net"],
 ]
 RANK = {module: rank for rank, layer in enumerate(LAYERS) for module in layer}
 INCLUDE = re.compile(r'^\s*#\s*include\s*(?:<(weft/.+?)>|"(.+?)")', re.MULTILINE)

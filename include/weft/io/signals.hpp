@@ -5,6 +5,9 @@
 #include <weft/io/descriptor.hpp>
 
 namespace weft {
+
+class SignalSet;
+
 namespace detail {
 
 struct SignalSlot;
@@ -15,6 +18,8 @@ struct SignalCall : Call {
   SignalSlot* slot;
   int signal = 0;
 };
+
+WEFT_API SignalCall signal_call(SignalSet&, ErrorSink) noexcept;
 
 }  // namespace detail
 
@@ -30,12 +35,10 @@ class WEFT_API SignalSet {
 
   /// Takes a signal that has arrived, waiting for one if need be. Repeats of a signal that has not
   /// been taken yet count as one.
-  int wait(ErrorSink error = {}) { return detail::complete(call(error)); }
+  int wait(ErrorSink error = {}) { return detail::complete(detail::signal_call(*this, error)); }
 
  private:
-  template <class F>
-  friend auto on_signal(SignalSet&, F handler);
-  detail::SignalCall call(ErrorSink) const noexcept;
+  friend detail::SignalCall detail::signal_call(SignalSet&, ErrorSink) noexcept;
 
   Descriptor bell_;
   detail::SignalSlot* slot_;
@@ -43,8 +46,8 @@ class WEFT_API SignalSet {
 
 /// A clause of select() that calls `handler(int)` with what SignalSet::wait() would return.
 template <class F>
-auto on_signal(SignalSet& signals, F handler) {
-  return detail::CallClause{signals.call({}), std::move(handler)};
+[[nodiscard]] auto on_signal(SignalSet& signals, F handler) {
+  return detail::CallClause{detail::signal_call(signals, {}), std::move(handler)};
 }
 
 }  // namespace weft
