@@ -44,7 +44,7 @@ class RandomTree {
   explicit RandomTree(std::span<const Context> contexts) : contexts_{contexts} {}
 
   void grow_and_check(std::uint64_t tree_seed) {
-    const OnError handler{[this](const std::exception_ptr& failure) {
+    const OnError handler{[](const std::exception_ptr& failure) {
       absorb([&] { std::rethrow_exception(failure); });
     }};
     Alive root{0};
