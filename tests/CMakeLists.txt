@@ -19,6 +19,10 @@ set(WEFT_TEST_OPTIONS -O1 -g1 CACHE STRING "Compiler options for test code")
 add_compile_options(${WEFT_TEST_OPTIONS} -fno-omit-frame-pointer ${weft_user_options})
 add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")  # for ccache
 
+if(CMAKE_DISABLE_PRECOMPILE_HEADERS)  # clang-tidy must see the same code as the compiler
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/support/precompiled.hpp>")
+endif()
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC .)
