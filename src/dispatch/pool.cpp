@@ -79,6 +79,14 @@ void Pool::call_spare_if_needed(Thread& thread) noexcept {
   if (needed) call_spare();
 }
 
+void Pool::retry_threads(Thread& thread) noexcept {
+  {
+    const std::lock_guard lock{mutex_};
+    next_thread_attempt_ = 0;
+  }
+  call_spare_if_needed(thread);
+}
+
 Parker* Pool::call_spare_locked() noexcept {
   if (!idle.wants_work(seq_cst)) return nullptr;
   if (!sleepers_.empty()) return call(*sleepers_.front());

@@ -40,6 +40,8 @@ class Pool {
   void call_spare() noexcept;
   /// The same, if any queue has work: the second rule of the idle protocol.
   void call_spare_if_needed(Thread&) noexcept;
+  /// The same, and it ends the pause that follows a failure to start a thread.
+  void retry_threads(Thread&) noexcept;
 
   /// Sends unstarted work to `target`, or with none to a new thread. Returns false if it cannot.
   bool place(Thread&, Work&, Worker* target) noexcept;

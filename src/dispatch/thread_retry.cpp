@@ -14,7 +14,7 @@ struct RetryChore final : Chore {
   Nanos run(Nanos) noexcept override {
     const std::lock_guard lock{mutex};
     for (ThreadRetry* entry = pools.front(); entry != nullptr; entry = entry->next) {
-      entry->pool.call_spare_if_needed(this_thread());
+      entry->pool.retry_threads(this_thread());
     }
     return never;
   }
