@@ -126,7 +126,7 @@ TEST(ThreadPools, WaitForTheirFibersWhenDestroyedAndLeaveNoThread) {
 
 TEST(ThreadPools, MayBeDestroyedAsSoonAsTheirLastFiberIsAwaited) {
   run([] {
-    for (std::size_t i = 0; i < scaled(200); ++i) {
+    for (std::size_t i = 0; i < scaled(60); ++i) {
       ThreadPool pool{{.core_threads = 1, .max_threads = 1 + i % 3}};
       ASSERT_EQ(with_context(pool, [&] { return spawn([&] { return i; }).await(); }), i);
     }

@@ -12,6 +12,14 @@ void expect_to_see(const std::atomic<bool>& flag) {
   EXPECT_TRUE(hold_thread_until([&] { return flag.load(); }));
 }
 
+/// Waits until another worker has taken `count` fibers. It serves each, unless a stale word on a
+/// recycled stack points into the busy thread: then it has to send that one back, and counts it.
+void expect_served(const std::atomic<int>& served, int count, const ThreadPool& pool) {
+  const auto held_back = [&] { return static_cast<int>(pool.counters().held_back); };
+  EXPECT_TRUE(hold_thread_until([&] { return served + held_back() >= count; }))
+      << served << " were served, and " << held_back() << " held back";
+}
+
 TEST(Scheduling, RunsEachJobThatArrivesAsTheWorkersFallAsleep) {
   std::mt19937_64 random{seed()};
   const std::size_t count = scaled(100'000);
@@ -38,18 +46,18 @@ TEST(Scheduling, GivesASpawnedFiberToAnIdleWorkerWhileItsParentComputes) {
 }
 
 TEST(Scheduling, GivesAWokenMigratingFiberToAnIdleWorkerWhileItsWakerComputes) {
-  ThreadPool pool{{.core_threads = 2}};
   for (int round = 0; round < 20; ++round) {
+    ThreadPool pool{{.core_threads = 2}};
     run(pool, [&] {
-      std::atomic<bool> ran{false};
+      std::atomic<int> served{0};
       Event event;
       const auto sleeper = spawn(Migrating{}, [&] {
         event.wait();
-        ran = true;
+        ++served;
       });
       sleep_for(round * 100us);
       event.set();
-      expect_to_see(ran);
+      expect_served(served, 1, pool);
     });
   }
 }
@@ -153,7 +161,7 @@ TEST(StuckWorkers, DelayNeitherUnstartedNorMigratingFibersNorTheirTimers) {
         }
         sleep_until(due);
         for (int i = 0; i < count; ++i) s.launch(Pinned{}, [&] { ++served; });
-        EXPECT_TRUE(hold_thread_until([&] { return served == 3 * count; }));
+        expect_served(served, 3 * count, pool);
       });
     });
   }
