@@ -87,8 +87,7 @@ bool Suspension::finish_wait(Strand& strand, bool saw_nothing_new) {
   const bool resumed = finish(strand);
   if (resumed && !saw_nothing_new) [[unlikely]] {
     // The resume came before the wait, and has committed. A timeout must not throw its value away.
-    const Locked locked{strand.thread->bias, strand.scope->lock};
-    strand.scope->clear(CancelScope::seen);
+    forget_cancellation(strand);
   }
   return resumed;
 }

@@ -30,6 +30,21 @@ bool notice_cancellation_slowly(Strand& strand) noexcept {
   return true;
 }
 
+void forget_cancellation(Strand& strand) noexcept {
+  const Locked locked{strand.thread->bias, strand.scope->lock};
+  strand.scope->clear(CancelScope::seen);
+}
+
+bool wait_unnoticed(Operation operation) {
+  Strand& strand = *this_thread_on_entry().strand;
+  const bool seen_before = strand.scope->has(CancelScope::seen);
+  WaitNode node;
+  ManySources source{{&operation, 1}, &node};
+  if (wait(strand, source, Cancellable::yes) == 0) return true;
+  if (!seen_before) forget_cancellation(strand);
+  return false;
+}
+
 void wait_for_cancellation() {
   Operation nothing{};
   wait_for<Nothing>(this_thread_on_entry(), nothing);

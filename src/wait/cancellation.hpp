@@ -18,6 +18,8 @@ inline bool is_shielded(const Thread& thread, const CancelScope& scope) noexcept
 }
 
 bool notice_cancellation_slowly(Strand&) noexcept;
+/// Undoes the record that notice_cancellation() made, for an operation that took effect after all.
+void forget_cancellation(Strand&) noexcept;
 
 /// Whether the strand is cancelled. If so, its scope remembers that it was told.
 [[gnu::always_inline]] inline bool notice_cancellation(Strand& strand) noexcept {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/base/export.hpp>
+#include <weft/wait/operation.hpp>
 
 namespace weft {
 
@@ -11,6 +12,8 @@ namespace detail {
 [[noreturn]] inline void throw_cancelled();
 WEFT_HOT_API bool yield_unless_cancelled();
 WEFT_HOT_API void wait_for_cancellation();
+/// Returns false if the caller is cancelled, but that does not count as having seen it.
+WEFT_HOT_API bool wait_unnoticed(Operation);
 }  // namespace detail
 
 /// Thrown by every wait in a cancelled job, so that its stack unwinds. The operation that threw had
