@@ -9,6 +9,9 @@ find_package(Boost 1.77 CONFIG QUIET)  # the first whose Asio can cancel one ope
 
 # <name>_needs lists optional targets: PkgConfig::glib, PkgConfig::sqlite3, Boost::headers.
 # <name>_arguments are given to the program when it runs as a test.
+# A server runs until it is stopped, so tests/io/servers.py is its test.
+set(servers echo_server gateway http_server)
+set(http_server_needs Boost::headers)
 set(demo_arguments 20000)
 set(glib_main_loop_needs PkgConfig::glib)
 
@@ -27,6 +30,13 @@ foreach(source IN LISTS sources)
   endif()
   add_executable(example_${name} ${source})
   target_link_libraries(example_${name} PRIVATE weft::weft ${${name}_needs})
-  add_test(NAME example_${name} COMMAND example_${name} ${${name}_arguments})
+  if(NOT name IN_LIST servers)
+    add_test(NAME example_${name} COMMAND example_${name} ${${name}_arguments})
+  elseif(BUILD_TESTING)
+    add_test(NAME example_${name} COMMAND ${Python3_EXECUTABLE}
+      ${PROJECT_SOURCE_DIR}/tests/io/servers.py $<TARGET_FILE:example_${name}>)
+  else()
+    continue()
+  endif()
   set_tests_properties(example_${name} PROPERTIES TIMEOUT 60)
 endforeach()
