@@ -8,7 +8,8 @@
 #include "job/timeout.hpp"
 
 namespace weft::detail {
-namespace {
+
+// These types are in the frames of coroutines that other files call, so they cannot be file-local.
 
 /// Runs the block's own code, as Block::run() does.
 struct CodeWait : Wait {
@@ -42,6 +43,19 @@ struct ChildrenWait : Wait {
 
 /// It stays the same for as long as a Task lives.
 Strand& current_strand() { return *this_thread().strand; }
+
+/// Runs the block's own code to its end on the calling fiber.
+struct CodeCall {
+  void operator()() const {
+    Frame frame{};
+    code.call(nullptr, frame);
+    if (frame.handle) run_task_in_place(frame, code.result);
+  }
+
+  BlockCode& code;
+};
+
+namespace {
 
 Strand& strand_unless_cancelled() {
   Strand& strand = current_strand();
@@ -94,11 +108,7 @@ Task<bool> context_task(BlockCode code, const Context& overlay) {
     const TemporaryPin pin{strand, overlay};
     co_return co_await plain_block_task(code, 0, &merged);
   }
-  auto call = [&code] {
-    Frame frame{};
-    code.call(nullptr, frame);
-    if (frame.handle) run_task_in_place(frame, code.result);
-  };
+  CodeCall call{code};
   JobNode& job = start_call(*strand.thread, nullptr, overlay, Callback<>{&call});
   const Operation completion{&source_of<Completion>, &job, nullptr, job_completes};
   co_await OperationWait{completion, false};
