@@ -12,6 +12,7 @@ class Queue {
   bool empty() const noexcept { return head_ == nullptr; }
   /// The same from any thread, as a hint.
   bool looks_empty() const noexcept { return peek(head_) == nullptr; }
+  T* front() const noexcept { return head_; }
 
   void push(T& element) noexcept {
     element.next = nullptr;

@@ -6,15 +6,17 @@
 
 namespace weft::detail {
 
-/// current() reads this thread's modes, standard() gives those that a process starts with, and
-/// apply() sets this thread's.
+/// save() and current() read this thread's modes, standard() gives those that a process starts
+/// with, and apply() sets this thread's.
 struct FloatModes {
-#if defined(__x86_64__)
   static FloatModes current() noexcept {
     FloatModes modes;
-    asm volatile("stmxcsr %0; fnstcw %1" : "=m"(modes.mxcsr), "=m"(modes.x87_control));
+    modes.save();
     return modes;
   }
+
+#if defined(__x86_64__)
+  void save() noexcept { asm volatile("stmxcsr %0; fnstcw %1" : "=m"(mxcsr), "=m"(x87_control)); }
   static FloatModes standard() noexcept { return {}; }
   void apply() const noexcept {
     std::uint16_t present;
@@ -28,11 +30,7 @@ struct FloatModes {
   std::uint32_t mxcsr = 0x1f80;
   std::uint16_t x87_control = 0x37f;
 #elif defined(__aarch64__)
-  static FloatModes current() noexcept {
-    FloatModes modes;
-    asm volatile("mrs %0, fpcr" : "=r"(modes.fpcr));
-    return modes;
-  }
+  void save() noexcept { asm volatile("mrs %0, fpcr" : "=r"(fpcr)); }
   static FloatModes standard() noexcept { return {}; }
   void apply() const noexcept {
     if (current().fpcr != fpcr) asm volatile("msr fpcr, %0" : : "r"(fpcr));
@@ -40,11 +38,7 @@ struct FloatModes {
 
   std::uint64_t fpcr = 0;
 #else
-  static FloatModes current() noexcept {
-    FloatModes modes;
-    fegetmode(&modes.modes);
-    return modes;
-  }
+  void save() noexcept { fegetmode(&modes); }
   static FloatModes standard() noexcept {
     const FloatModes before = current();
     fesetmode(FE_DFL_MODE);

@@ -32,7 +32,10 @@ void rethrow_error(Driver& driver) {
 void run_task_in_place(Frame frame, void* result) {
   Driver driver;
   frame.start(driver, nullptr, result);
-  run_frames(driver);
+  for (run_frames(driver); driver.paused; run_frames(driver)) {  // only a yield pauses it
+    driver.outcome = yield_unless_cancelled() ? 0 : outcome_cancelled;
+    driver.successor = std::exchange(driver.paused, nullptr);
+  }
   rethrow_any_error(driver);
 }
 

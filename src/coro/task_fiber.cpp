@@ -12,7 +12,7 @@ namespace {
 
 constexpr Nanos between_stack_attempts = millisecond;
 
-bool resume_task(Fiber& carrier, Work&) noexcept;
+bool run_tasks(Fiber& carrier, Work&) noexcept;
 void fail_paused_task(Thread&, Work&, std::exception_ptr) noexcept;
 void postpone_task(Thread&, Work&) noexcept;
 
@@ -20,7 +20,8 @@ std::string_view paused_task_name(const Work& work) noexcept {
   return job_name(static_cast<const TaskFiber&>(work).job());
 }
 
-constexpr WorkKind paused_task{resume_task, fail_paused_task, postpone_task, paused_task_name};
+constexpr WorkKind task_job{run_tasks, fail_job, discard_job, job_name};
+constexpr WorkKind paused_task{run_tasks, fail_paused_task, postpone_task, paused_task_name};
 
 [[gnu::always_inline]] inline void borrow_stack(TaskFiber& task, Fiber& carrier) noexcept {
   carrier.body = task.body;  // an overflow names it
@@ -48,14 +49,14 @@ constexpr WorkKind paused_task{resume_task, fail_paused_task, postpone_task, pau
 [[gnu::always_inline]] inline void pause_task(TaskFiber& task, Fiber& carrier) noexcept {
   Thread& thread = *task.thread;
   task.context.error_number = *thread.slots.error_number;
-  task.modes = FloatModes::current();
+  task.modes.save();
   return_stack(task, carrier);
   task.kind = &paused_task;
   task.resumes_on = nullptr;
   announce_release(static_cast<Work*>(&task));
 
-  const bool yields = task.pause == TaskFiber::Pause::yielding;
-  if (task.pinned && task.home != nullptr && task.pause <= TaskFiber::Pause::waiting) {
+  const bool yields = task.pause == Pause::yielding;
+  if (task.pinned && task.home != nullptr && task.pause < Pause::waiting_for_children) {
     task.home->settle(task);
   }
   if (task.waiter.sleep == Waiter::Sleep::stays) [[likely]] {
@@ -80,33 +81,27 @@ constexpr WorkKind paused_task{resume_task, fail_paused_task, postpone_task, pau
   carrier.thread->blocks.free(&task, sizeof(TaskFiber));
 }
 
-/// Returns whether the Task has ended.
-[[gnu::always_inline]] inline bool run_stretch(TaskFiber& task, Fiber& carrier) noexcept {
-  run_frames(task);
-  if (task.paused) {
-    pause_task(task, carrier);
-    return false;
-  }
-  if (task.error) [[unlikely]]
-    end_task_badly(task);
-  end_task(task, carrier);
-  return true;
-}
-
-bool resume_task(Fiber& carrier, Work& work) noexcept {
-  auto& task = static_cast<TaskFiber&>(work);
+[[gnu::always_inline]] inline void resume_task(TaskFiber& task, Fiber& carrier) noexcept {
   borrow_stack(task, carrier);
   Thread& thread = *task.thread;
   if (task.home != thread.processor && task.home != nullptr) [[unlikely]]
     thread.processor->adopt(task);
   task.modes.apply();
   *thread.slots.error_number = task.context.error_number;
-  if (task.end_pause()) task.successor = std::exchange(task.paused, nullptr);
-  return run_stretch(task, carrier);
+  if (task.end_pause()) std::exchange(task.paused, nullptr).resume();
 }
 
-bool start_task(Fiber& carrier, Work& work) noexcept {
-  auto& job = static_cast<JobNode&>(work);
+[[gnu::noinline]] void end_unstarted(Fiber& carrier, JobNode& job,
+                                     std::exception_ptr error) noexcept {
+  carrier.body = &job;
+  carrier.scope = &job;
+  carrier.set_pinned(job.pinned);
+  job.end_badly(carrier, std::move(error));
+  job.complete(carrier);
+}
+
+/// Null if the job has ended instead.
+[[gnu::always_inline]] inline TaskFiber* start_task(JobNode& job, Fiber& carrier) noexcept {
   void* memory = nullptr;
   std::exception_ptr error;
   try {
@@ -115,12 +110,9 @@ bool start_task(Fiber& carrier, Work& work) noexcept {
     error = std::current_exception();
   }
   if (memory == nullptr) [[unlikely]] {
-    carrier.scope = &job;
-    job.end_badly(carrier, std::move(error));
-    job.complete(carrier);
-    return true;
+    end_unstarted(carrier, job, std::move(error));
+    return nullptr;
   }
-
   TaskFiber& task = *new (memory) TaskFiber{carrier, job};
   borrow_stack(task, carrier);
   job.waiter.store(&task.waiter, release);
@@ -129,10 +121,56 @@ bool start_task(Fiber& carrier, Work& work) noexcept {
   } catch (...) {
     keep_error(task);
   }
-  return run_stretch(task, carrier);
+  return &task;
 }
 
-constexpr WorkKind task_job{start_task, fail_job, discard_job, job_name};
+/// Returns whether the Task has ended.
+[[gnu::always_inline]] inline bool finish_stretch(TaskFiber& task, Fiber& carrier) noexcept {
+  for (run_frames(task); task.paused; run_frames(task)) {
+    if (task.pause != Pause::yielding || !notice_cancellation(task)) [[likely]] {
+      pause_task(task, carrier);
+      return false;
+    }
+    task.outcome = outcome_cancelled;
+    task.successor = std::exchange(task.paused, nullptr);
+  }
+  if (task.error) [[unlikely]]
+    end_task_badly(task);
+  end_task(task, carrier);
+  return true;
+}
+
+/// Takes the worker's next work if that is a Task too, which spares it a round through the carrier.
+[[gnu::always_inline]] inline Work* take_next_task(Fiber& carrier) noexcept {
+  if (carrier.host != nullptr || announcing()) return nullptr;
+  Processor& processor = *carrier.home;
+  const Work* const next = processor.plain_next();
+  if (next == nullptr || (next->kind != &paused_task && next->kind != &task_job) ||
+      next->size_class != carrier.size_class || !processor.starts_directly(*next)) {
+    return nullptr;
+  }
+  if (next->kind == &task_job) {
+    processor.modes.apply();
+    *carrier.thread->slots.error_number = 0;
+  }
+  return processor.next(*carrier.thread, Processor::After::suspending);
+}
+
+bool run_tasks(Fiber& carrier, Work& first) noexcept {
+  bool ended = true;
+  for (Work* work = &first; work != nullptr; work = take_next_task(carrier)) {
+    TaskFiber* task = nullptr;
+    if (work->kind == &paused_task) {
+      task = static_cast<TaskFiber*>(work);
+      resume_task(*task, carrier);
+    } else {
+      task = start_task(static_cast<JobNode&>(*work), carrier);
+      if (task == nullptr) return true;
+    }
+    ended = finish_stretch(*task, carrier);
+  }
+  return ended;
+}
 
 void fail_paused_task(Thread& thread, Work& work, std::exception_ptr error) noexcept {
   auto& task = static_cast<TaskFiber&>(work);
@@ -160,16 +198,6 @@ void postpone_task(Thread& thread, Work& work) noexcept {
 }
 
 }  // namespace
-
-TaskFiber::TaskFiber(Fiber& carrier, JobNode& own_job) noexcept : Fiber{*carrier.context.stack} {
-  body = &own_job;
-  dispatcher = own_job.dispatcher;
-  pinned = own_job.pinned;
-  placed = true;
-  scope = &own_job;
-  stackless = true;
-  if (carrier.home != nullptr) carrier.home->admit(*this);
-}
 
 JobNode* start_task_job(void* payload, const BodyType& type, Node* scope, const Context* overlay,
                         Role role) {

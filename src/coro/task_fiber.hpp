@@ -7,8 +7,9 @@
 #pragma once
 
 #include <coroutine>
-#include <cstdint>
 #include <memory>
+#include <utility>
+#include <vector>
 #include <weft/coro/driver.hpp>
 
 #include "job/job.hpp"
@@ -21,32 +22,46 @@ inline void run_frames(Driver& driver) noexcept {
     frame.resume();
 }
 
-struct TaskFiber final : Fiber, Driver {
-  enum class Pause : std::uint8_t {
-    yielding,
-    waiting,
-    waiting_for_children,  // which does not make it a resident of its worker
-    calling,               // the child that it awaits runs first, and may spare it the wait
-  };
+/// What a select needs. A Task keeps it for the next one.
+struct SelectRoom {
+  ManySources sources{{}, nullptr};
+  std::vector<WaitNode> nodes;
+};
 
-  TaskFiber(Fiber& carrier, JobNode& own_job) noexcept;
+struct TaskFiber final : Fiber, Driver {
+  TaskFiber(Fiber& carrier, JobNode& own_job) noexcept : Fiber{*carrier.context.stack} {
+    body = &own_job;
+    dispatcher = own_job.dispatcher;
+    pinned = own_job.pinned;
+    placed = true;
+    scope = &own_job;
+    stackless = true;
+    if (carrier.home != nullptr) carrier.home->admit(*this);
+  }
 
   JobNode& job() const noexcept { return static_cast<JobNode&>(*body); }
 
-  /// Begins the wait for `sources`. Returns true if the Task has to sleep.
-  bool try_to_sleep();
   /// After a wake-up. Returns false if the Task has to sleep again.
-  bool end_pause() noexcept;
+  [[gnu::always_inline]] bool end_pause() noexcept {
+    if (pause == Pause::yielding) {
+      outcome = notice_cancellation(*this) ? outcome_cancelled : 0;
+      return true;
+    }
+    if (pause == Pause::selecting || pause == Pause::calling || waiter.outcome() != 0) {
+      return end_pause_slowly();
+    }
+    announce_acquire(&waiter);  // its one operation has won, so there is nothing to withdraw
+    outcome = 0;
+    return true;
+  }
+  bool end_pause_slowly() noexcept;
 
-  std::coroutine_handle<> paused;  // null while it runs, and once it has ended
   FloatModes modes;
-  Pause pause = Pause::yielding;
-  Cancellable cancellable = Cancellable::yes;
+  Cancellable cancellable;
   bool refused = false;
-  ManySources sources{{}, nullptr};
-  WaitNode first_node;
-  std::unique_ptr<WaitNode[]> many_nodes;  // kept for the next select
-  std::size_t many_nodes_size = 0;
+  Operation* operation;
+  SourceRoom source_room;
+  std::unique_ptr<SelectRoom> select_room;
   Timer retry;  // while there is no stack for it
 };
 

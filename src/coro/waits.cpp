@@ -7,8 +7,6 @@
 namespace weft::detail {
 namespace {
 
-using Pause = TaskFiber::Pause;
-
 bool go_on(Driver& driver, Outcome outcome) noexcept {
   driver.outcome = outcome;
   return false;
@@ -23,101 +21,89 @@ bool go_on(Driver& driver, Outcome outcome) noexcept {
   return go_on(driver, wait(*this_thread().strand, sources, cancellable));
 }
 
-WaitNode* nodes_for(TaskFiber& task, std::size_t count) {
-  if (count <= 1) return &task.first_node;
-  if (count > task.many_nodes_size) {
-    task.many_nodes = std::make_unique_for_overwrite<WaitNode[]>(count);
-    task.many_nodes_size = count;
-  }
-  return task.many_nodes.get();
-}
-
-[[gnu::always_inline]] inline bool begin_pause(Caller caller, std::span<Operation> operations,
+[[gnu::always_inline]] inline bool begin_pause(Caller caller, Operation& operation,
                                                Cancellable cancellable, Pause pause) {
   if (!caller.driver.stackless) [[unlikely]]
-    return block_caller(caller.driver, operations, cancellable);
+    return block_caller(caller.driver, {&operation, 1}, cancellable);
   auto& task = static_cast<TaskFiber&>(caller.driver);
-  task.sources = ManySources{operations, nodes_for(task, operations.size())};
+  const Outcome outcome = operation.source->begin(task, task.source_room, operation, cancellable);
+  if (outcome != outcome_pending) return go_on(task, outcome);
+  task.operation = &operation;
   task.cancellable = cancellable;
-  if (!task.try_to_sleep()) return false;
-  task.pause = pause;
-  task.paused = caller.handle;
-  return true;
+  return caller.suspend(pause);
+}
+
+[[gnu::noinline]] Outcome begin_select(TaskFiber& task) {
+  return begin_wait(*task.thread, task, task.select_room->sources, Cancellable::yes);
 }
 
 /// As try_running_first() does for a fiber, but the child takes over the stack.
-bool try_calling(Caller caller, Operation& completion, JobNode& job) noexcept {
-  auto& task = static_cast<TaskFiber&>(caller.driver);
+bool try_calling(TaskFiber& task, Operation& completion, JobNode& job) noexcept {
   if (task.waiter.sleep != Waiter::Sleep::stays ||
       task.scope->has(Node::cancelled | Node::unarmed) || job.has(Node::finished) ||
       !task.home->try_call(*task.thread, task, job)) {
     return false;
   }
   task.home->run_next(job);
-  task.sources = ManySources{{&completion, 1}, &task.first_node};
+  task.operation = &completion;
   task.cancellable = Cancellable::yes;
-  task.pause = Pause::calling;
-  task.paused = caller.handle;
   return true;
 }
 
 bool sleep_until_deadline(Caller caller, Operation& room, Nanos now, Nanos deadline) {
-  if (deadline <= now) return begin_yielding(caller);
+  if (deadline <= now) return caller.suspend(Pause::yielding);
   room = {&source_of<FutureAlarm>, nullptr, nullptr, deadline};
-  return begin_waiting(caller, {&room, 1});
+  return begin_waiting(caller, room);
 }
 
 }  // namespace
 
-bool TaskFiber::try_to_sleep() {
-  outcome = begin_wait(*thread, *this, sources, cancellable);
-  return outcome == outcome_pending;
-}
-
-bool TaskFiber::end_pause() noexcept {
-  if (pause == Pause::yielding) {
-    outcome = notice_cancellation(*this) ? outcome_cancelled : 0;
-    return true;
-  }
-  outcome = pause == Pause::calling ? outcome_retry : end_wait(*this, sources);
-  if (pause == Pause::calling) pause = Pause::waiting_for_children;
+bool TaskFiber::end_pause_slowly() noexcept {
   try {
-    return outcome != outcome_retry || !try_to_sleep();
+    if (pause == Pause::selecting) {
+      outcome = end_wait(*this, select_room->sources);
+      if (outcome == outcome_retry) outcome = begin_select(*this);
+    } else {
+      const Source& source = *operation->source;
+      outcome = pause == Pause::calling ? outcome_retry : source.end(*this, source_room);
+      if (pause == Pause::calling) pause = Pause::waiting_for_children;
+      if (outcome == outcome_retry)
+        outcome = source.begin(*this, source_room, *operation, cancellable);
+    }
   } catch (...) {
     outcome = outcome_retry;
     keep_error(*this);
-    return true;
   }
+  return outcome != outcome_pending;
 }
 
-bool begin_waiting(Caller caller, std::span<Operation> operations) {
-  return begin_pause(caller, operations, Cancellable::yes, Pause::waiting);
+bool begin_waiting(Caller caller, Operation& operation, bool cancellable) {
+  return begin_pause(caller, operation, Cancellable{cancellable}, Pause::waiting);
 }
 
-bool begin_waiting_uncancellably(Caller caller, Operation& operation) {
-  return begin_pause(caller, {&operation, 1}, Cancellable::no, Pause::waiting);
+bool begin_selecting(Caller caller, std::span<Operation> operations) {
+  if (!caller.driver.stackless) return block_caller(caller.driver, operations, Cancellable::yes);
+  auto& task = static_cast<TaskFiber&>(caller.driver);
+  if (!task.select_room) task.select_room = std::make_unique<SelectRoom>();
+  SelectRoom& room = *task.select_room;
+  if (room.nodes.size() < operations.size()) room.nodes.resize(operations.size());
+  room.sources = ManySources{operations, room.nodes.data()};
+  const Outcome outcome = begin_select(task);
+  return outcome == outcome_pending ? caller.suspend(Pause::selecting) : go_on(task, outcome);
 }
 
 bool begin_waiting_for_children(Caller caller, Operation& room, Node& node) {
   room = {&source_of<Childless>, &node, nullptr, children_end};
-  return begin_pause(caller, {&room, 1}, Cancellable::no, Pause::waiting_for_children);
+  return begin_pause(caller, room, Cancellable::no, Pause::waiting_for_children);
 }
 
 bool begin_joining(Caller caller, Operation& room, JobNode* job) {
   if (job == nullptr) return go_on(caller.driver, is_cancelled() ? outcome_cancelled : 0);
   room = {&source_of<Completion>, job, nullptr, job_completes};
-  if (caller.driver.stackless && try_calling(caller, room, *job)) return true;
-  return begin_pause(caller, {&room, 1}, Cancellable::yes, Pause::waiting_for_children);
-}
-
-bool begin_yielding(Caller caller) {
-  if (!caller.driver.stackless) [[unlikely]]
-    return go_on(caller.driver, yield_unless_cancelled() ? 0 : outcome_cancelled);
-  auto& task = static_cast<TaskFiber&>(caller.driver);
-  if (notice_cancellation(task)) return go_on(task, outcome_cancelled);
-  task.pause = Pause::yielding;
-  task.paused = caller.handle;
-  return true;
+  if (caller.driver.stackless && try_calling(static_cast<TaskFiber&>(caller.driver), room, *job)) {
+    return caller.suspend(Pause::calling);
+  }
+  return begin_pause(caller, room, Cancellable::yes, Pause::waiting_for_children);
 }
 
 bool begin_sleeping(Caller caller, Operation& room, Duration duration) {

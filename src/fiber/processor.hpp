@@ -66,6 +66,12 @@ class Processor {
     return pinned_.empty() ? next_shared(thread, after) : next_of_both(thread, after);
   }
 
+  /// What next() would give, where that is plain without a lock. Otherwise null.
+  Work* plain_next() const noexcept {
+    if (callers_ != nullptr) return callers_;
+    return turns_until_tick_ > 0 && deque.looks_empty() ? pinned_.front() : nullptr;
+  }
+
   /// Takes `spawned` if it is the newest and no woken work waits. The caller has to start it, and
   /// is what next() gives when that ends or suspends.
   bool try_call(Thread& thread, Work& caller, Work& spawned) noexcept {

@@ -6,7 +6,7 @@
 #include <weft/io/call.hpp>
 
 #include "base/counter.hpp"
-#include "wait/source.hpp"
+#include "wait/wait.hpp"
 
 namespace weft::detail {
 
@@ -107,7 +107,12 @@ class alignas(cache_line) Watch {
 
 /// The part of a CallKind that all have in common. `name` is what reports say a caller waits for.
 constexpr Source watch_source(const char* name) noexcept {
-  return {name, Watch::attempt, Watch::enlist, Watch::withdraw};
+  return {name,
+          Watch::attempt,
+          Watch::enlist,
+          Watch::withdraw,
+          begin_wait_in<Watch>,
+          end_wait_in<Watch>};
 }
 
 /// errno. It is not inlined, so that errno's address reaches no frame that may change threads.

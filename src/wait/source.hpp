@@ -36,17 +36,6 @@ struct WaitNode {
   [[nodiscard]] bool claim() noexcept { return waiter->claim(index); }
 };
 
-/// A source whose type is known only at run time.
-struct Source {
-  const char* name;
-  bool (*attempt)(Thread&, Operation&);
-  bool (*enlist)(Thread&, WaitNode&);
-  void (*withdraw)(Thread&, WaitNode&) noexcept;
-};
-
-template <class S>
-inline constexpr Source source_of{S::name, S::attempt, S::enlist, S::withdraw};
-
 /// A source's waiters, first come, first served. Its owner's lock guards it. Zero bytes are empty.
 class WaitQueue {
  public:

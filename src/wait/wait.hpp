@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <new>
 #include <span>
 
 #include "wait/cancellation.hpp"
@@ -11,6 +12,22 @@
 namespace weft::detail {
 
 enum class Cancellable : bool { no, yes };
+
+/// Holds a OneSource of any type.
+struct SourceRoom {
+  alignas(WaitNode) std::byte bytes[sizeof(WaitNode) + 2 * sizeof(void*)];
+};
+
+/// A source whose type is known only at run time.
+struct Source {
+  const char* name;
+  bool (*attempt)(Thread&, Operation&);
+  bool (*enlist)(Thread&, WaitNode&);
+  void (*withdraw)(Thread&, WaitNode&) noexcept;
+  // begin_wait() and end_wait() for this source alone, as a coroutine needs them.
+  Outcome (*begin)(Strand&, SourceRoom&, Operation&, Cancellable);
+  Outcome (*end)(Strand&, SourceRoom&) noexcept;
+};
 
 /// One source, known at compile time.
 template <class S>
@@ -22,7 +39,13 @@ class OneSource {
 
   explicit OneSource(Operation& operation) noexcept : operation_{operation} {}
 
-  const char* name() const noexcept { return S::name; }
+  const char* name() const noexcept {
+    if constexpr (requires { S::name; }) {
+      return S::name;
+    } else {
+      return operation_.source->name;
+    }
+  }
 
   Outcome attempt(Thread& thread) { return S::attempt(thread, operation_) ? 0 : outcome_pending; }
 
@@ -163,5 +186,21 @@ template <class S>
   OneSource<S> source{operation};
   return wait(*thread.strand, source, cancellable) == 0;
 }
+
+template <class S>
+Outcome begin_wait_in(Strand& strand, SourceRoom& room, Operation& operation,
+                      Cancellable cancellable) {
+  static_assert(sizeof(OneSource<S>) <= sizeof room);
+  return begin_wait(*strand.thread, strand, *new (&room) OneSource<S>{operation}, cancellable);
+}
+
+template <class S>
+Outcome end_wait_in(Strand& strand, SourceRoom& room) noexcept {
+  return end_wait(strand, *std::launder(reinterpret_cast<OneSource<S>*>(&room)));
+}
+
+template <class S>
+inline constexpr Source source_of{S::name,     S::attempt,       S::enlist,
+                                  S::withdraw, begin_wait_in<S>, end_wait_in<S>};
 
 }  // namespace weft::detail

@@ -16,11 +16,22 @@
 
 namespace weft::detail {
 
+/// Why a Task has suspended.
+enum class Pause : std::uint8_t {
+  yielding,
+  waiting,
+  selecting,
+  waiting_for_children,  // from here on, it does not become a resident of its worker
+  calling,               // the child that it awaits runs first, and may spare it the wait
+};
+
 struct Driver {
   std::coroutine_handle<> successor;  // null once the chain has ended or has to wait
+  std::coroutine_handle<> paused;     // the frame that waits
   std::coroutine_handle<> failed;     // the frame that `error` came out of, if it did
   std::exception_ptr error;           // for the next frame to rethrow
   std::int32_t outcome = 0;           // of the last wait: the index that won, or negative
+  Pause pause = Pause::yielding;
   bool error_is_cancellation = false;
   bool stackless = false;  // or else its waits block the fiber or thread that runs it
 };
@@ -88,12 +99,18 @@ WEFT_HOT_API JobNode* start_task_job(void* payload, const BodyType&, Node* scope
 /// A frame at a co_await. The functions that take one return true if it has to suspend, and leave
 /// Driver::outcome and Driver::error for it to read when it goes on.
 struct Caller {
+  bool suspend(Pause pause) const noexcept {
+    driver.pause = pause;
+    driver.paused = handle;
+    return true;
+  }
+
   Driver& driver;
   std::coroutine_handle<> handle;
 };
 
-WEFT_HOT_API bool begin_waiting(Caller, std::span<Operation>);
-WEFT_HOT_API bool begin_waiting_uncancellably(Caller, Operation&);
+WEFT_HOT_API bool begin_waiting(Caller, Operation&, bool cancellable = true);
+WEFT_HOT_API bool begin_selecting(Caller, std::span<Operation>);
 /// It fills `room` in.
 WEFT_HOT_API bool begin_joining(Caller, Operation& room, JobNode*);
 
@@ -113,10 +130,7 @@ struct OperationWait : Wait {
   explicit OperationWait(Operation awaited, bool may_be_cancelled = true) noexcept
       : operation{awaited}, cancellable{may_be_cancelled} {}
 
-  bool begin(Caller caller) {
-    return cancellable ? begin_waiting(caller, {&operation, 1})
-                       : begin_waiting_uncancellably(caller, operation);
-  }
+  bool begin(Caller caller) { return begin_waiting(caller, operation, cancellable); }
 
   Operation operation;
   bool cancellable;

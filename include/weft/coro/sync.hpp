@@ -24,7 +24,7 @@ struct SendWait : Wait {
 
   bool begin(Caller caller) {
     operation = core.send_operation(parcel_of(value));
-    return begin_waiting(caller, {&operation, 1});
+    return begin_waiting(caller, operation);
   }
 
   AnyChannel& core;
@@ -39,7 +39,7 @@ struct ReceiveWait : Wait {
   bool begin(Caller caller) {
     receipt.address_to(element);
     operation = core.receive_operation(receipt);
-    return begin_waiting(caller, {&operation, 1});
+    return begin_waiting(caller, operation);
   }
 
   std::optional<T> finish(Driver& driver) {
@@ -73,7 +73,7 @@ struct SelectWait : Wait {
 
   explicit SelectWait(Parts&... parts) : selection{parts...} {}
 
-  bool begin(Caller caller) { return begin_waiting(caller, selection.operations()); }
+  bool begin(Caller caller) { return begin_selecting(caller, selection.operations()); }
   decltype(auto) finish(Driver& driver) {
     rethrow_any_error(driver);
     return selection.finish(driver.outcome);

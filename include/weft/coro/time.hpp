@@ -8,13 +8,12 @@ namespace weft {
 
 namespace detail {
 
-WEFT_HOT_API bool begin_yielding(Caller);
 // These two fill `room` in.
 WEFT_HOT_API bool begin_sleeping(Caller, Operation& room, Duration);
 WEFT_HOT_API bool begin_sleeping(Caller, Operation& room, TimePoint);
 
 struct YieldWait : Wait {
-  static bool begin(Caller caller) { return begin_yielding(caller); }
+  static bool begin(Caller caller) { return caller.suspend(Pause::yielding); }
 };
 
 template <class Limit>

@@ -20,7 +20,7 @@ struct CallWait : Wait {
 
   bool begin(Caller caller) {
     operation = call.operation();
-    return begin_waiting(caller, {&operation, 1});
+    return begin_waiting(caller, operation);
   }
 
   R finish(Driver& driver) {
