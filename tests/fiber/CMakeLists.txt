@@ -1,3 +1,7 @@
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  return()  # these programs are about the code that an ordinary build gets
+endif()
+
 # Each way of building gives the compiler other thread-local addresses to keep across a suspension.
 # The position-independent one puts main() in a shared library, for the dynamic TLS models.
 add_executable(optimised_plain optimised.cpp)
