@@ -11,6 +11,8 @@ namespace {
 constexpr std::uint32_t spins_between_reviews = 256;
 constexpr unsigned streak_for_bias = 16;  // doubled by each revocation of that lock
 constexpr std::uint8_t most_revocations = 7;
+constexpr std::size_t pauses_to_spot_burst = 32;
+constexpr std::size_t longest_burst = 256;
 
 // A heavy fence interrupts every core that runs this process, and undoes one resume(). So resumes
 // are rationed over the whole process, and a thread whose biases do not last waits ever longer.
@@ -65,9 +67,10 @@ void Bias::resume_if_due() noexcept {
   resume();
 }
 
-void BiasedLock::lock_by_spinning(Bias& me) noexcept {
+void BiasedLock::lock_by_spinning(Bias& me, std::size_t burst) noexcept {
   if (--me.spins_until_review_ == 0) me.resume_if_due();
   if (taken_.exchange(true, acquire)) [[unlikely]] {
+    if (burst != 0) sit_out(burst);
     Backoff backoff;
     do {
       backoff.pause();
@@ -80,21 +83,32 @@ void BiasedLock::lock_by_spinning(Bias& me) noexcept {
   bias_if_habitual(me);
 }
 
+// Taking turns with a holder that has more to do would move the guarded cache lines between cores
+// for every operation. A pause takes about as long as one of those.
+void BiasedLock::sit_out(std::size_t burst) const noexcept {
+  const std::uint16_t before = streak_.load(relaxed);
+  relax_for(std::min(burst / 2, pauses_to_spot_burst));
+  if (burst > 2 * pauses_to_spot_burst && streak_.load(relaxed) > before + 1) {
+    relax_for(std::min(burst, longest_burst));
+  }
+}
+
 void BiasedLock::revoke(Bias& owner) noexcept {
   owner_.store(0, relaxed);
   full_fence();  // pairs with the fence in Bias::resume()
   owner.suspend();
   for (Backoff backoff; owner.held_.load(acquire) == this;) backoff.pause();
   if (revocations_ < most_revocations) ++revocations_;
-  streak_ = 0;
+  streak_.store(0, relaxed);
 }
 
 void BiasedLock::bias_if_habitual(Bias& me) noexcept {
   const auto address = reinterpret_cast<std::uintptr_t>(&me);
   const auto taker = static_cast<std::uint32_t>(address / alignof(Bias) % (1U << 28));
-  streak_ = taker == last_taker_ ? streak_ + 1 : 0;
+  const std::uint16_t streak = taker == last_taker_ ? streak_.load(relaxed) + 1 : 0;
+  streak_.store(streak, relaxed);
   last_taker_ = taker;
-  if (streak_ == streak_for_bias << revocations_) owner_.store(address, relaxed);
+  if (streak == streak_for_bias << revocations_) owner_.store(address, relaxed);
 }
 
 }  // namespace weft::detail

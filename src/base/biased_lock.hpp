@@ -6,6 +6,7 @@
 // The owner then spins like everyone else, and resumes its biases after a while.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "base/atomic.hpp"
@@ -55,7 +56,8 @@ class BiasedLock {
   explicit BiasedLock(Bias& creator, Announced announced = Announced::yes) noexcept
       : owner_{reinterpret_cast<std::uintptr_t>(&creator)}, announced_{announced} {}
 
-  void lock(Bias& me) noexcept {
+  /// `burst` is how often another thread could take it in a row without needing the caller.
+  void lock(Bias& me, std::size_t burst = 0) noexcept {
     if (me.held_.load(relaxed) == nullptr) [[likely]] {
       me.held_.store(this, release);
       // Pairs with the heavy fence in Bias::suspend(): either we see that the bias is gone, or the
@@ -65,7 +67,7 @@ class BiasedLock {
         return;
       me.held_.store(nullptr, release);
     }
-    lock_by_spinning(me);
+    lock_by_spinning(me, burst);
   }
 
   void unlock(Bias& me) noexcept {
@@ -81,7 +83,8 @@ class BiasedLock {
   // No bias is in force while announcing(), so only the spin lock has to ask.
   bool is_announced() const noexcept { return announcing() && announced_ == Announced::yes; }
 
-  [[gnu::cold]] void lock_by_spinning(Bias& me) noexcept;
+  [[gnu::cold]] void lock_by_spinning(Bias& me, std::size_t burst) noexcept;
+  void sit_out(std::size_t burst) const noexcept;
   void revoke(Bias& owner) noexcept;
   void bias_if_habitual(Bias& me) noexcept;
 
@@ -92,14 +95,16 @@ class BiasedLock {
   Announced announced_ = Announced::yes;
 
   // Guarded by the spin lock: who took it last, how often in a row, and how often that misled us.
-  std::uint16_t streak_ = 0;
+  Atomic<std::uint16_t> streak_{0};  // sit_out() also reads it, as a hint
   std::uint32_t last_taker_ : 28 = 0;
   std::uint32_t revocations_ : 4 = 0;
 };
 
 class [[nodiscard]] Locked {
  public:
-  Locked(Bias& me, BiasedLock& lock) noexcept : me_{me}, lock_{lock} { lock_.lock(me_); }
+  Locked(Bias& me, BiasedLock& lock, std::size_t burst = 0) noexcept : me_{me}, lock_{lock} {
+    lock_.lock(me_, burst);
+  }
   Locked(const Locked&) = delete;
   Locked& operator=(const Locked&) = delete;
   ~Locked() { lock_.unlock(me_); }

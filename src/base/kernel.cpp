@@ -76,7 +76,7 @@ void Backoff::pause() noexcept {
   constexpr unsigned yielding_rounds = 64;
   ++rounds_;
   if (rounds_ <= spinning_rounds) {
-    for (unsigned i = 0; i < (1U << std::min(rounds_, 7U)); ++i) cpu_relax();
+    relax_for(1U << std::min(rounds_, 7U));
   } else if (rounds_ <= yielding_rounds) {
     sched_yield();
   } else {

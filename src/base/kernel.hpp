@@ -1,6 +1,7 @@
 // What the synchronisation protocols ask of the kernel. A model checker supplies its own versions.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "base/atomic.hpp"
@@ -17,6 +18,10 @@ bool heavy_fence_available() noexcept;
 
 /// Makes every light_fence() of every thread act as a full fence against this one.
 void heavy_fence() noexcept;
+
+inline void relax_for(std::size_t pauses) noexcept {
+  for (; pauses != 0; --pauses) cpu_relax();
+}
 
 /// For waiting out another thread's few instructions, even if the kernel has preempted it.
 class Backoff {

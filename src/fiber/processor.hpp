@@ -121,6 +121,12 @@ class Processor {
     placements_due_ = placements_per_resident_;
   }
 
+  /// The same, for work that is about to wait, quite possibly for a fiber that it has just spawned.
+  void settle_to_wait(Work& work) noexcept {
+    settle(work);
+    newest_resident_ = &work;
+  }
+
   void unsettle(Work& work) noexcept {
     work.resident = false;
     residents.subtract();

@@ -27,7 +27,7 @@ class BarrierState : public Primitive<BarrierState> {
     Arrivals claimed;
     {
       WakeList sent_back{thread};
-      const Ordered locked{thread, barrier.lock_};
+      const Locked locked{thread.bias, barrier.lock_};
       if (operation.value != arrival) return barrier.phase_ > operation.value;
       if (!barrier.claim_if_last(1, claimed, sent_back)) return false;
     }
@@ -37,7 +37,7 @@ class BarrierState : public Primitive<BarrierState> {
 
   static bool enlist(Thread& thread, WaitNode& node) noexcept {
     BarrierState& barrier = of(*node.operation);
-    const Ordered locked{thread, barrier.lock_};
+    const Locked locked{thread.bias, barrier.lock_};
     if (node.operation->value != arrival) {
       if (barrier.phase_ > node.operation->value) return false;
       barrier.watchers_.push(node);
@@ -62,7 +62,7 @@ class BarrierState : public Primitive<BarrierState> {
     std::int64_t phase = 0;
     {
       WakeList sent_back{thread};
-      const Ordered locked{thread, lock_};
+      const Locked locked{thread.bias, lock_};
       phase = phase_;
       const bool last = claim_if_last(count, claimed, sent_back);
       if (drop) --expected_;
@@ -114,7 +114,7 @@ class BarrierState : public Primitive<BarrierState> {
     completion_();
     Thread& thread = this_thread();  // the completion may have waited
     WakeList woken{thread};
-    const Ordered locked{thread, lock_};
+    const Locked locked{thread.bias, lock_};
     ++phase_;
     missing_ = expected_;
     while (WaitNode* node = claimed.pop()) woken.add(*node->waiter);

@@ -47,20 +47,32 @@ class ChannelState {
   struct Receive;
 
   ChannelState(std::size_t capacity, const ElementType* type) noexcept
-      : type_{type},
-        buffer_{capacity, type != nullptr ? type->size : sizeof(Word),
-                type != nullptr ? type->alignment : alignof(Word)} {}
+      : buffer_{capacity, type != nullptr ? type->size : sizeof(Word),
+                type != nullptr ? type->alignment : alignof(Word)},
+        type_{type} {}
   ChannelState(const ChannelState&) = delete;
   ChannelState& operator=(const ChannelState&) = delete;
 
   ~ChannelState() {
     {
-      const Ordered locked{this_thread(), lock_};
+      const Locked locked{this_thread().bias, lock_};
       senders_.expect_no_waiters("Channel");
       receivers_.expect_no_waiters("Channel");
     }
     if (type_ == nullptr || type_->destroy == nullptr) return;
     for (; !buffer_.empty(); buffer_.pop()) type_->destroy(buffer_.front());
+  }
+
+  /// The state begins on a cache line within its room. The room itself is not over-aligned, since
+  /// coroutine frames would ignore that.
+  static void* place_in(const void* room) noexcept {
+    static_assert(sizeof(ChannelState) + cache_line - alignof(AnyChannel) <= sizeof(AnyChannel));
+    const auto address = reinterpret_cast<std::uintptr_t>(room);
+    return reinterpret_cast<void*>((address + cache_line - 1) / cache_line * cache_line);
+  }
+
+  static ChannelState& in(const void* room) noexcept {
+    return *std::launder(static_cast<ChannelState*>(place_in(room)));
   }
 
   [[gnu::always_inline]] bool try_send(Thread& thread, Word parcel) {
@@ -75,7 +87,7 @@ class ChannelState {
 
   bool close(Thread& thread, std::exception_ptr& cause) noexcept {
     WakeList woken{thread};
-    const Ordered locked{thread, lock_};
+    const Locked locked{thread.bias, lock_};
     if (closed_) return false;
     closed_ = true;
     cause_ = std::move(cause);
@@ -87,21 +99,19 @@ class ChannelState {
   }
 
   bool is_closed() noexcept {
-    const Ordered locked{this_thread(), lock_};
+    const Locked locked{this_thread().bias, lock_};
     return closed_;
   }
 
   std::size_t size() noexcept {
-    const Ordered locked{this_thread(), lock_};
+    const Locked locked{this_thread().bias, lock_};
     return buffer_.size();
   }
 
   std::size_t capacity() const noexcept { return buffer_.capacity(); }
 
  private:
-  static ChannelState& of(const Operation& operation) noexcept {
-    return *static_cast<ChannelState*>(operation.object);
-  }
+  static ChannelState& of(const Operation& operation) noexcept { return in(operation.object); }
 
   [[noreturn, gnu::cold]] static void throw_closed() {
     throw ChannelClosedError{"weft: send to a closed Channel; close it after its last send"};
@@ -130,7 +140,7 @@ class ChannelState {
   [[gnu::always_inline]] bool send_as(auto elements, Thread& thread, Word parcel) {
     {
       WakeList woken{thread};
-      const Ordered locked{thread, lock_};
+      const Locked locked{thread.bias, lock_, buffer_.capacity()};
       if (!closed_) [[likely]] {
         if (WaitNode* receiver = receivers_.claim_first()) {
           Receipt& receipt = receipt_in(*receiver->operation);
@@ -148,7 +158,7 @@ class ChannelState {
 
   [[gnu::always_inline]] bool receive_as(auto elements, Thread& thread, Receipt& receipt) {
     WakeList woken{thread};
-    const Ordered locked{thread, lock_};
+    const Locked locked{thread.bias, lock_, buffer_.capacity()};
     if (!buffer_.empty()) {
       elements.take(receipt, buffer_.front());
       buffer_.pop();
@@ -164,7 +174,7 @@ class ChannelState {
   }
 
   /// Gives the cell that has just come free to the first waiting sender.
-  void refill(auto elements, WakeList& woken) noexcept {
+  [[gnu::always_inline]] void refill(auto elements, WakeList& woken) noexcept {
     while (WaitNode* sender = senders_.claim_first()) {
       woken.add(*sender->waiter);
       try {
@@ -176,13 +186,13 @@ class ChannelState {
     }
   }
 
+  // The lock guards all that changes. A buffered operation writes only to the first cache line.
   BiasedLock lock_;
-  // The lock guards all that changes.
+  Buffer buffer_;
   WaitQueue senders_;
   WaitQueue receivers_;
   const ElementType* const type_;
   bool closed_ = false;
-  Buffer buffer_;
   std::exception_ptr cause_;
 };
 
@@ -196,7 +206,7 @@ struct ChannelState::Send {
 
   [[gnu::always_inline]] static bool enlist(Thread& thread, WaitNode& node) noexcept {
     ChannelState& channel = of(*node.operation);
-    const Ordered locked{thread, channel.lock_};
+    const Locked locked{thread.bias, channel.lock_};
     if (channel.closed_ || !channel.buffer_.full()) return false;
     if (channel.receivers_.has_peer_for(node)) return false;
     channel.senders_.push(node);
@@ -205,7 +215,7 @@ struct ChannelState::Send {
 
   static void withdraw(Thread& thread, WaitNode& node) noexcept {
     ChannelState& channel = of(*node.operation);
-    const Ordered locked{thread, channel.lock_};
+    const Locked locked{thread.bias, channel.lock_};
     channel.senders_.withdraw(node);
   }
 };
@@ -220,7 +230,7 @@ struct ChannelState::Receive {
 
   [[gnu::always_inline]] static bool enlist(Thread& thread, WaitNode& node) noexcept {
     ChannelState& channel = of(*node.operation);
-    const Ordered locked{thread, channel.lock_};
+    const Locked locked{thread.bias, channel.lock_};
     if (channel.closed_ || !channel.buffer_.empty()) return false;
     if (channel.senders_.has_peer_for(node)) return false;
     channel.receivers_.push(node);
@@ -229,7 +239,7 @@ struct ChannelState::Receive {
 
   static void withdraw(Thread& thread, WaitNode& node) noexcept {
     ChannelState& channel = of(*node.operation);
-    const Ordered locked{thread, channel.lock_};
+    const Locked locked{thread.bias, channel.lock_};
     channel.receivers_.withdraw(node);
   }
 };
@@ -241,10 +251,10 @@ AnyChannel::AnyChannel(std::size_t capacity, const ElementType* type) {
     throw std::invalid_argument{fmt::format(
         "weft: a Channel's capacity is {}; give 0 or more, or weft::unlimited", as_signed)};
   }
-  new (state_.bytes) ChannelState{capacity, type};
+  new (ChannelState::place_in(&state_)) ChannelState{capacity, type};
 }
 
-AnyChannel::~AnyChannel() { state_in<ChannelState>(state_).~ChannelState(); }
+AnyChannel::~AnyChannel() { ChannelState::in(&state_).~ChannelState(); }
 
 bool AnyChannel::send(Word parcel) {
   Operation operation{nullptr, &state_, nullptr, static_cast<std::int64_t>(parcel)};
@@ -257,24 +267,22 @@ bool AnyChannel::receive(Receipt& receipt) {
 }
 
 bool AnyChannel::try_send(Word parcel) {
-  return state_in<ChannelState>(state_).try_send(this_thread_on_entry(), parcel);
+  return ChannelState::in(&state_).try_send(this_thread_on_entry(), parcel);
 }
 
 void AnyChannel::try_receive(Receipt& receipt) {
-  state_in<ChannelState>(state_).try_receive(this_thread_on_entry(), receipt);
+  ChannelState::in(&state_).try_receive(this_thread_on_entry(), receipt);
 }
 
 bool AnyChannel::close(std::exception_ptr cause) noexcept {
-  return state_in<ChannelState>(state_).close(this_thread(), cause);
+  return ChannelState::in(&state_).close(this_thread(), cause);
 }
 
-bool AnyChannel::is_closed() const noexcept { return state_in<ChannelState>(state_).is_closed(); }
+bool AnyChannel::is_closed() const noexcept { return ChannelState::in(&state_).is_closed(); }
 
-std::size_t AnyChannel::size() const noexcept { return state_in<ChannelState>(state_).size(); }
+std::size_t AnyChannel::size() const noexcept { return ChannelState::in(&state_).size(); }
 
-std::size_t AnyChannel::capacity() const noexcept {
-  return state_in<ChannelState>(state_).capacity();
-}
+std::size_t AnyChannel::capacity() const noexcept { return ChannelState::in(&state_).capacity(); }
 
 const Source* AnyChannel::send_source() noexcept { return &source_of<ChannelState::Send>; }
 

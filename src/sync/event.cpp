@@ -33,7 +33,7 @@ class Flag : public Primitive<Flag> {
   void set() noexcept {
     Thread& thread = this_thread();
     WakeList woken{thread};
-    const Ordered locked{thread, lock_};
+    const Locked locked{thread.bias, lock_};
     announce();
     set_.store(true, release);
     waiters_.claim_all(woken);

@@ -37,10 +37,11 @@ class MutexState : public Primitive<MutexState> {
   }
 
   [[gnu::always_inline]] bool try_lock(Thread& thread, Standing standing) noexcept {
-    const Ordered locked{thread, lock_};
+    const Locked locked{thread.bias, lock_};
     if (!admits(standing)) return false;
     owner_ = thread.strand;
     owners_thread_.store(&thread, relaxed);
+    turns_.store(turns_.load(relaxed) + 1, relaxed);
     if (one_is_woken_) [[unlikely]] {
       one_is_woken_ = standing == newcomer;
       grievance_ = one_is_woken_ ? grievance_ + 1 : 0;
@@ -51,7 +52,7 @@ class MutexState : public Primitive<MutexState> {
   /// Returns false if the caller is not the owner.
   [[gnu::always_inline]] bool unlock(Thread& thread) noexcept {
     WakeList claimed{thread};
-    const Ordered locked{thread, lock_};
+    const Locked locked{thread.bias, lock_};
     if (owner_ != thread.strand) [[unlikely]]
       return false;
     owner_ = nullptr;
@@ -67,7 +68,7 @@ class MutexState : public Primitive<MutexState> {
   }
 
   void destroy() noexcept {
-    const Ordered locked{this_thread(), lock_};
+    const Locked locked{this_thread().bias, lock_};
     if (one_is_woken_) WaitQueue::destroyed_with_waiters(name);
     waiters_.expect_no_waiters(name);
   }
@@ -76,7 +77,8 @@ class MutexState : public Primitive<MutexState> {
   // Grievance counts the newcomers that got in while the first waiter was waking.
   static constexpr std::uint32_t most_grievance = 1 << 14;
   static constexpr std::uint32_t wasted_wake = most_grievance / 4;
-  static constexpr int spins = 4;
+  static constexpr unsigned shortest_spin = 8;
+  static constexpr unsigned longest_spin = 64;
 
   bool admits(Standing standing) const noexcept {
     return owner_ == nullptr && (grievance_ < most_grievance || standing == woken);
@@ -99,9 +101,11 @@ class MutexState : public Primitive<MutexState> {
       }
       if (owners_thread_.load(relaxed) == &thread || grievance_ >= most_grievance) return false;
     }
-    Backoff backoff;
-    for (int i = 0; i < spins; ++i) {
-      backoff.pause();
+    const std::uint32_t turn = turns_.load(relaxed);
+    for (unsigned pauses = shortest_spin; pauses <= longest_spin; pauses *= 2) {
+      relax_for(pauses);
+      // Joining in a rapid run of turns would only move the mutex from core to core.
+      if (turns_.load(relaxed) != turn) break;
       if (owners_thread_.load(relaxed) == nullptr && try_lock(thread, standing)) return true;
     }
     return false;
@@ -109,7 +113,9 @@ class MutexState : public Primitive<MutexState> {
 
   // The lock guards these.
   const Strand* owner_;
-  Atomic<const Thread*> owners_thread_;  // where it was locked; a hint for spinners, unordered
+  // Where it was locked, and how often. Spinners also read these two, as hints that order nothing.
+  Atomic<const Thread*> owners_thread_;
+  Atomic<std::uint32_t> turns_;
   std::uint32_t grievance_;
   bool one_is_woken_;
 };

@@ -36,7 +36,7 @@ class OnceState : public Primitive<OnceState> {
     }
     Thread& thread = this_thread();
     WakeList woken{thread};
-    const Ordered locked{thread, lock_};
+    const Locked locked{thread.bias, lock_};
     caller_ = nullptr;
     announce_release(&lock_);
     done_.store(true, release);
@@ -45,7 +45,7 @@ class OnceState : public Primitive<OnceState> {
 
  private:
   [[gnu::noinline]] bool volunteer(Thread& thread, Operation& operation) {
-    const Ordered locked{thread, lock_};
+    const Locked locked{thread.bias, lock_};
     if (done_.load(relaxed)) return true;
     if (caller_ == thread.strand) {
       throw_misuse("a Once was called from inside its own function, which it would wait for");
@@ -64,7 +64,7 @@ class OnceState : public Primitive<OnceState> {
   void pass_on() noexcept {
     Thread& thread = this_thread();
     WakeList woken{thread};
-    const Ordered locked{thread, lock_};
+    const Locked locked{thread.bias, lock_};
     caller_ = nullptr;
     if (WaitNode* next = waiters_.claim_first()) {
       appoint(*next->operation);

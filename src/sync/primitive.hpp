@@ -4,29 +4,13 @@
 #include <string_view>
 
 #include "base/opaque.hpp"
-#include "context/sanitizer.hpp"
+#include "base/tsan.hpp"
 #include "wait/wait.hpp"
 
 namespace weft::detail {
 
 /// Throws std::logic_error.
 [[noreturn, gnu::cold]] void throw_misuse(std::string_view message);
-
-/// Holds a primitive's lock. Users' data is ordered by it, so ThreadSanitizer is told.
-class [[nodiscard]] Ordered {
- public:
-  [[gnu::always_inline]] Ordered(Thread& thread, BiasedLock& lock) noexcept
-      : locked_{thread.bias, lock}, key_{&lock} {
-    announce_acquire(key_);
-  }
-  Ordered(const Ordered&) = delete;
-  Ordered& operator=(const Ordered&) = delete;
-  [[gnu::always_inline]] ~Ordered() { announce_release(key_); }
-
- private:
-  Locked locked_;
-  const void* key_;
-};
 
 /// The base of a source that is its own Operation::object. Zero bytes are a valid one.
 template <class Self>
@@ -40,7 +24,7 @@ class Primitive {
 
   /// Taking the lock also waits out a waker whose work a waiter has already seen.
   void destroy(std::string_view name = Self::name) noexcept {
-    const Ordered locked{this_thread(), lock_};
+    const Locked locked{this_thread().bias, lock_};
     waiters_.expect_no_waiters(name);
   }
 

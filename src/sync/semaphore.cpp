@@ -30,7 +30,7 @@ class Permits : public Primitive<Permits> {
   void start_with(std::ptrdiff_t count) noexcept { free_ = count; }
 
   [[gnu::always_inline]] bool try_take(Thread& thread) noexcept {
-    const Ordered locked{thread, lock_};
+    const Locked locked{thread.bias, lock_};
     if (free_ == 0) return false;
     --free_;
     return true;
@@ -39,7 +39,7 @@ class Permits : public Primitive<Permits> {
   /// Returns false if the count cannot go up by that much.
   [[gnu::always_inline]] bool give(Thread& thread, std::ptrdiff_t count) noexcept {
     WakeList woken{thread};
-    const Ordered locked{thread, lock_};
+    const Locked locked{thread.bias, lock_};
     if (count < 0 || count > PTRDIFF_MAX - free_) return false;
     for (; count != 0; --count) {
       WaitNode* const first = waiters_.claim_first();
@@ -51,7 +51,7 @@ class Permits : public Primitive<Permits> {
   }
 
   std::ptrdiff_t count() noexcept {
-    const Ordered locked{this_thread(), lock_};
+    const Locked locked{this_thread().bias, lock_};
     return free_;
   }
 

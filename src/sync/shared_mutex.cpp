@@ -33,7 +33,7 @@ class SharedMutexState : public Primitive<SharedMutexState> {
   }
 
   [[gnu::always_inline]] bool try_lock(Thread& thread, Access access) noexcept {
-    const Ordered locked{thread, lock_};
+    const Locked locked{thread.bias, lock_};
     if (!waiters_.empty() || !admits(access)) return false;
     admit(access, thread.strand);
     return true;
@@ -42,7 +42,7 @@ class SharedMutexState : public Primitive<SharedMutexState> {
   /// Returns false if the caller cannot be holding it in this way.
   [[gnu::always_inline]] bool unlock(Thread& thread, Access access) noexcept {
     WakeList woken{thread};
-    const Ordered locked{thread, lock_};
+    const Locked locked{thread.bias, lock_};
     if (access == exclusive ? writer_ != thread.strand : readers_ == 0) return false;
     writer_ = nullptr;
     if (access == shared) --readers_;

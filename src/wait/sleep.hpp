@@ -17,7 +17,7 @@ void wake_slowly(Thread&, Waiter&) noexcept;
     return sleep_unpinned(thread, strand);
   }
   auto& fiber = static_cast<Fiber&>(strand);
-  if (long_lived) fiber.home->settle(fiber);
+  if (long_lived) fiber.home->settle_to_wait(fiber);
   suspend_staying(thread, fiber);
 }
 

@@ -166,17 +166,23 @@ template <class Sources>
 /// Returns the index of the one operation that took effect, or outcome_cancelled if none did. The
 /// caller may be on another thread afterwards.
 template <class Sources>
-[[gnu::always_inline]] inline Outcome wait(Strand& strand, Sources& sources,
+[[gnu::always_inline]] inline Outcome wait(Thread& first, Strand& strand, Sources& sources,
                                            Cancellable cancellable) {
-  while (true) {
-    Thread& thread = *strand.thread;
-    Outcome outcome = begin_wait(thread, strand, sources, cancellable);
+  for (Thread* thread = &first;; thread = strand.thread) {
+    Outcome outcome = begin_wait(*thread, strand, sources, cancellable);
     if (outcome != outcome_pending) return outcome;
-    sleep(thread, strand, Sources::long_lived);
+    sleep(*thread, strand, Sources::long_lived);
     outcome = end_wait(strand, sources);
     if (outcome != outcome_retry) [[likely]]
       return outcome;
   }
+}
+
+/// The same, for a caller that does not have the strand's thread at hand.
+template <class Sources>
+[[gnu::always_inline]] inline Outcome wait(Strand& strand, Sources& sources,
+                                           Cancellable cancellable) {
+  return wait(*strand.thread, strand, sources, cancellable);
 }
 
 /// Waits for one operation. Returns false if the caller was cancelled instead.
@@ -184,7 +190,7 @@ template <class S>
 [[gnu::always_inline]] inline bool wait_for(Thread& thread, Operation& operation,
                                             Cancellable cancellable = Cancellable::yes) {
   OneSource<S> source{operation};
-  return wait(*thread.strand, source, cancellable) == 0;
+  return wait(thread, *thread.strand, source, cancellable) == 0;
 }
 
 template <class S>

@@ -58,7 +58,7 @@ class WEFT_API AnyChannel {
   [[gnu::const]] static const Source* send_source() noexcept;
   [[gnu::const]] static const Source* receive_source() noexcept;
 
-  Opaque<24> state_;
+  Opaque<28> state_;
 };
 
 struct ChannelAccess {
