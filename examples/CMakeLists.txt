@@ -14,6 +14,8 @@ set(servers echo_server gateway http_server)
 set(http_server_needs Boost::headers)
 set(demo_arguments 20000)
 set(glib_main_loop_needs PkgConfig::glib)
+set(word_count_needs PkgConfig::sqlite3)
+set(word_count_arguments ${PROJECT_SOURCE_DIR}/docs :memory:)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source IN LISTS sources)
@@ -40,3 +42,10 @@ foreach(source IN LISTS sources)
   endif()
   set_tests_properties(example_${name} PROPERTIES TIMEOUT 60)
 endforeach()
+
+if(TARGET example_word_count)
+  add_test(NAME example_word_count_database
+    COMMAND ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tests/sync/word_count.py
+      ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:example_word_count>)
+  set_tests_properties(example_word_count_database PROPERTIES TIMEOUT 60)
+endif()
