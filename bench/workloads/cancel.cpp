@@ -28,9 +28,12 @@ long cancel() {
   return cancel_rounds(50, [] { weft::select(weft::on_cancel([] {})); });
 }
 
-// What cancel_throwing takes beyond cancel is the cost of Cancelled, to compare with bare_throw.
+// What cancel_throwing takes beyond cancel is the cost of Cancelled. Compare it with bare_throw:
+// both leave one frame of the user's.
+[[gnu::noinline]] void throw_cancelled() { weft::await_cancellation(); }
+
 long cancel_throwing() {
-  return cancel_rounds(10, [] { weft::await_cancellation(); });
+  return cancel_rounds(10, [] { throw_cancelled(); });
 }
 
 struct Bare {};
