@@ -17,7 +17,10 @@ struct CancelScope {
   static constexpr std::uint32_t unarmed = 1U << 1;  // has a deadline that no timer watches yet
   static constexpr std::uint32_t seen = 1U
                                         << 2;  // the code inside has been told that it is cancelled
-  static constexpr std::uint32_t first_free_flag = 1U << 3;
+  static constexpr std::uint32_t explored = 1U << 3;  // under sim::explore; children inherit it
+  static constexpr std::uint32_t first_free_flag = 1U << 4;
+  /// With any of these, a check for cancellation takes the slow path.
+  static constexpr std::uint32_t needs_attention = cancelled | unarmed | explored;
 
   /// An `unwinding` that shields every wait.
   static constexpr std::int32_t always_shielded = -1;

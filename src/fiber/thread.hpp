@@ -41,6 +41,7 @@ class alignas(cache_line) Thread {
   Strand* strand = &own_strand;
   Processor* processor = nullptr;  // on a pool's worker
   ThreadSlots slots{};
+  bool exploring = false;  // under sim::explore
   Bias bias;
   StackCache stacks;
   BlockCache blocks;

@@ -18,6 +18,7 @@
 #include "inspect/dump.hpp"
 #include "inspect/pools.hpp"
 #include "inspect/tools.hpp"
+#include "io/reactor.hpp"
 
 namespace weft::detail {
 namespace {
@@ -107,8 +108,12 @@ bool is_blocked(const Worker& worker, const Thread& thread, WorkerHistory& histo
   return spent < between_looks_at_workers() / idle_share_of_cpu && !wants_cpu(peek(thread.id));
 }
 
-/// Adds to `stalls` if a worker of this pool has just reached the limit.
-void look_at(KnownPool& known, Nanos now, std::vector<Stall>& stalls) {
+struct Findings {
+  std::vector<const Thread*> blocked;
+  std::vector<Stall> stalls;  // that have just reached the limit
+};
+
+void look_at(KnownPool& known, Nanos now, Findings& findings) {
   const Pool& pool = *known.pool;
   known.history.resize(pool.worker_count());
   Stall stall{known.name, known.face, {}, false};
@@ -119,7 +124,9 @@ void look_at(KnownPool& known, Nanos now, std::vector<Stall>& stalls) {
     WorkerHistory& history = known.history[i];
     const Thread* const thread = worker.is_awake() ? worker.thread() : nullptr;
     history.blocked = thread != nullptr && is_blocked(worker, *thread, history);
-    blocked += history.blocked ? 1 : 0;
+    if (!history.blocked) continue;
+    ++blocked;
+    findings.blocked.push_back(thread);
   }
   stall.whole_pool = blocked == pool.options.max_threads;
   for (std::size_t i = 0; i < known.history.size(); ++i) {
@@ -137,7 +144,7 @@ void look_at(KnownPool& known, Nanos now, std::vector<Stall>& stalls) {
   for (WorkerHistory& history : known.history) {
     history.reported |= history.looks_in_the_way != 0 || stall.whole_pool;
   }
-  stalls.push_back(std::move(stall));
+  findings.stalls.push_back(std::move(stall));
 }
 
 bool is_any_worker_awake() noexcept {
@@ -155,7 +162,10 @@ bool is_any_worker_awake() noexcept {
 class StallWatch final : public Chore {
   Nanos run(Nanos now) noexcept override {
     try {
-      for (const Stall& stall : find_stalls(now)) {
+      const Findings findings = look_at_pools(now);
+      // So that the next look sees the fibers whose sockets have become ready.
+      for (const Thread* thread : findings.blocked) Reactor::stand_in_for(*thread);
+      for (const Stall& stall : findings.stalls) {
         report(stall);
         report_backtraces(stall);
       }
@@ -172,14 +182,14 @@ class StallWatch final : public Chore {
     return false;
   }
 
-  static std::vector<Stall> find_stalls(Nanos now) {
-    std::vector<Stall> stalls;
+  static Findings look_at_pools(Nanos now) {
+    Findings findings;
     KnownPools& pools = known_pools();
     const std::lock_guard lock{pools.mutex};
     for (KnownPool* known = pools.list.front(); known != nullptr; known = known->next) {
-      if (!known->pool->is_elastic()) look_at(*known, now, stalls);
+      if (!known->pool->is_elastic()) look_at(*known, now, findings);
     }
-    return stalls;
+    return findings;
   }
 };
 

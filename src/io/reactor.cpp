@@ -13,6 +13,7 @@
 
 #include "base/chore.hpp"
 #include "base/immortal.hpp"
+#include "base/peek.hpp"
 #include "io/watch.hpp"
 
 // The reactor makes raw system calls: the C library's are cancellation points, and a sanitizer's
@@ -83,6 +84,12 @@ class Reactors final : public Chore {
   /// Has the background thread sleep in its reactor, which the caller has just opened or used.
   bool serve_background() noexcept { return serving_.load(seq_cst) || try_schedule(0); }
 
+  void stand_in_for(const Thread& stuck) noexcept {
+    for (Reactor* reactor = all_.load(acquire); reactor != nullptr; reactor = reactor->next_) {
+      if (reactor == peek(stuck.reactor)) reactor->stand_in();
+    }
+  }
+
   Reactor background;
 
  private:
@@ -138,6 +145,10 @@ Reactor& Reactor::of(Thread& thread) {
 }
 
 Reactor& Reactor::background() { return immortal<Reactors>().background; }
+
+void Reactor::stand_in_for(const Thread& stuck) noexcept {
+  if (peek(stuck.reactor) != nullptr) immortal<Reactors>().stand_in_for(stuck);
+}
 
 int Reactor::open() noexcept {
   epoll_ = static_cast<int>(syscall(SYS_epoll_create1, EPOLL_CLOEXEC));

@@ -27,6 +27,8 @@ class Reactor final : public Poller {
   /// The calling thread's.
   static Reactor& of(Thread&);
   static Reactor& background();
+  /// From the background thread: wakes the waiters whose events `stuck` is not collecting.
+  static void stand_in_for(const Thread& stuck) noexcept;
 
   /// Has edges of `events` sent to `watch`, and returns 0 or an errno value. Only its own thread
   /// calls this, unless it is the background reactor.

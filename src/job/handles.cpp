@@ -18,7 +18,7 @@ namespace {
 }
 
 [[gnu::always_inline]] inline bool run_or_wait_for(Strand& strand, JobNode& job) {
-  if (!strand.scope->has(Node::cancelled | Node::unarmed)) [[likely]] {
+  if (!strand.scope->has(Node::needs_attention)) [[likely]] {
     if (!job.has(Node::finished)) try_running_first(*strand.thread, job);
     if (job.has(Node::finished) && !strand.scope->has(Node::cancelled)) [[likely]]
       return true;
@@ -124,7 +124,7 @@ JobNode* retain_job(JobNode* job) noexcept {
 }
 
 void cancel_job(JobNode* job) noexcept {
-  if (job != nullptr) cancel(this_thread(), *job);
+  if (job != nullptr) cancel(SwitchPoints{this_thread()}.thread, *job);
 }
 
 bool join_job(JobNode* job) {

@@ -107,13 +107,21 @@ constexpr WorkKind fiber_job{run_job, fail_job, discard_job, job_name};
 [[gnu::noinline]] void dispatch_elsewhere(Thread& thread, JobNode& job) noexcept {
   if (thread.simulator != nullptr) {
     job.spawner = thread.simulator;  // which finds its jobs by this, on any dispatcher
-    if (DispatchAccess::is_pool(*job.dispatcher)) job.dispatcher = thread.simulator;
+    if (DispatchAccess::is_pool(*job.dispatcher)) {
+      job.dispatcher =
+          thread.exploring ? &explored_stand_in_for(thread, *job.dispatcher) : thread.simulator;
+    }
+  }
+  if (thread.exploring) {
+    const Locked locked{thread.bias, job.lock};
+    job.set(Node::explored);
   }
   if (!DispatchAccess::is_pool(*job.dispatcher)) {
     job.counted = true;
     DispatchAccess::jobs_of(*job.dispatcher).fetch_add(1, relaxed);
   }
   hand_to(thread, *job.dispatcher, job);
+  switch_point(thread);
 }
 
 [[gnu::noinline]] void overlay_context(Thread& thread, JobNode& job, const Context& overlay) {

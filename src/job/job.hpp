@@ -89,6 +89,9 @@ struct Completion {
   static void expect_outside(const Thread&, const JobNode&);
 };
 
+/// Where the jobs of `pool` run under sim::explore. sim/ defines it.
+Dispatcher& explored_stand_in_for(Thread&, Dispatcher& pool) noexcept;
+
 /// The kind of a job whose body is an ordinary function.
 const WorkKind& fiber_job_kind() noexcept;
 

@@ -65,9 +65,10 @@ Node& global_node();
                                         std::uint32_t flags) noexcept {
   child.parent = &parent;
   const Locked locked{thread.bias, parent.lock};
-  if (parent.has(Node::cancelled | Node::finished)) [[unlikely]] {
+  if (parent.has(Node::cancelled | Node::finished | Node::explored)) [[unlikely]] {
     if (parent.has(Node::finished)) return false;
-    if ((flags & Node::shielded) == 0) {
+    if (parent.has(Node::explored)) flags |= Node::explored;
+    if (parent.has(Node::cancelled) && (flags & Node::shielded) == 0) {
       announce_acquire(&parent.flags);
       announce_release(&child.flags);
       flags |= Node::cancelled;

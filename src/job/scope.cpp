@@ -94,7 +94,9 @@ void Scope::keep(const void* object, void (*destroy)(const void*) noexcept) {
   node.possessions = possession.release();
 }
 
-void Scope::cancel_children() noexcept { cancel_child_jobs(detail::this_thread(), *node_); }
+void Scope::cancel_children() noexcept {
+  cancel_child_jobs(detail::SwitchPoints{detail::this_thread()}.thread, *node_);
+}
 
 OwnedScope::OwnedScope(const Context& context) : Scope{detail::open_owned_scope(context)} {}
 

@@ -175,7 +175,7 @@ Resumer::~Resumer() {
 }
 
 bool Resumer::complete(Callback<void*> fill) const {
-  return expect_present(suspension_).resume(this_thread(), fill);
+  return expect_present(suspension_).resume(SwitchPoints{this_thread()}.thread, fill);
 }
 
 bool Resumer::fail(std::exception_ptr error) const {

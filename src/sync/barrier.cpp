@@ -143,7 +143,10 @@ AnyBarrier::AnyBarrier(std::ptrdiff_t expected, Callback<> completion) {
 AnyBarrier::~AnyBarrier() { state_in<BarrierState>(state_).destroy(); }
 
 std::int64_t AnyBarrier::arrive(std::ptrdiff_t n, bool drop) {
-  return state_in<BarrierState>(state_).arrive(this_thread(), n, drop);
+  switch_point(this_thread());
+  const std::int64_t phase = state_in<BarrierState>(state_).arrive(this_thread(), n, drop);
+  switch_point(this_thread());  // the completion may have waited
+  return phase;
 }
 
 Operation AnyBarrier::arrival_operation() noexcept {

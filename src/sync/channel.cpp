@@ -199,6 +199,7 @@ class ChannelState {
 /// Operation::value is the parcel.
 struct ChannelState::Send {
   static constexpr const char* name = "Channel send";
+  static constexpr bool gives = true;
 
   [[gnu::always_inline]] static bool attempt(Thread& thread, Operation& operation) {
     return of(operation).try_send(thread, parcel_in(operation));
@@ -267,15 +268,18 @@ bool AnyChannel::receive(Receipt& receipt) {
 }
 
 bool AnyChannel::try_send(Word parcel) {
-  return ChannelState::in(&state_).try_send(this_thread_on_entry(), parcel);
+  const SwitchPoints around{this_thread_on_entry()};
+  return ChannelState::in(&state_).try_send(around.thread, parcel);
 }
 
 void AnyChannel::try_receive(Receipt& receipt) {
-  ChannelState::in(&state_).try_receive(this_thread_on_entry(), receipt);
+  const SwitchPoints around{this_thread_on_entry()};
+  ChannelState::in(&state_).try_receive(around.thread, receipt);
 }
 
 bool AnyChannel::close(std::exception_ptr cause) noexcept {
-  return ChannelState::in(&state_).close(this_thread(), cause);
+  const SwitchPoints around{this_thread()};
+  return ChannelState::in(&state_).close(around.thread, cause);
 }
 
 bool AnyChannel::is_closed() const noexcept { return ChannelState::in(&state_).is_closed(); }

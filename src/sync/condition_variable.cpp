@@ -78,11 +78,13 @@ bool ConditionVariable::wait_unless_cancelled(std::unique_lock<Mutex>& lock) {
 }
 
 void ConditionVariable::notify_one() noexcept {
-  state_in<Notifications>(state_).notify_one(detail::this_thread_on_entry());
+  const detail::SwitchPoints around{detail::this_thread_on_entry()};
+  state_in<Notifications>(state_).notify_one(around.thread);
 }
 
 void ConditionVariable::notify_all() noexcept {
-  state_in<Notifications>(state_).notify_all(detail::this_thread_on_entry());
+  const detail::SwitchPoints around{detail::this_thread_on_entry()};
+  state_in<Notifications>(state_).notify_all(around.thread);
 }
 
 }  // namespace weft

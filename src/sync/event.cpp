@@ -81,7 +81,10 @@ using detail::LatchFlag;
 using detail::state_in;
 
 Event::~Event() { state_in<EventFlag>(state_).destroy(EventFlag::name); }
-void Event::set() noexcept { state_in<EventFlag>(state_).set(); }
+void Event::set() noexcept {
+  const detail::SwitchPoints around{detail::this_thread()};
+  state_in<EventFlag>(state_).set();
+}
 bool Event::is_set() const noexcept { return state_in<EventFlag>(state_).is_set(); }
 bool Event::wait_unless_cancelled() const { return wait_for_flag(state_in<EventFlag>(state_)); }
 
@@ -97,6 +100,7 @@ Latch::Latch(std::ptrdiff_t count) {
 Latch::~Latch() { state_in<LatchFlag>(state_).destroy(LatchFlag::name); }
 
 void Latch::count_down(std::ptrdiff_t n) {
+  const detail::SwitchPoints around{detail::this_thread()};
   auto& latch = state_in<LatchFlag>(state_);
   latch.announce();
   std::ptrdiff_t left = latch.count.load(detail::relaxed);

@@ -143,16 +143,18 @@ void Mutex::lock() {
 }
 
 bool Mutex::try_lock() noexcept {
-  return state_in<MutexState>(state_).try_lock(detail::this_thread_on_entry(),
-                                               MutexState::newcomer);
+  const detail::SwitchPoints around{detail::this_thread_on_entry()};
+  return state_in<MutexState>(state_).try_lock(around.thread, MutexState::newcomer);
 }
 
 void Mutex::unlock() {
-  if (!state_in<MutexState>(state_).unlock(detail::this_thread_on_entry())) {
+  detail::Thread& thread = detail::this_thread_on_entry();
+  if (!state_in<MutexState>(state_).unlock(thread)) {
     detail::throw_misuse(
         "a Mutex was unlocked by a fiber or thread that does not hold it; to hand a lock over, use "
         "a Semaphore");
   }
+  switch_point(thread);
 }
 
 }  // namespace weft

@@ -3,6 +3,7 @@
 #include <utility>
 #include <weft/sync/select.hpp>
 
+#include "base/random.hpp"
 #include "job/job.hpp"
 #include "time/alarm.hpp"
 #include "wait/wait.hpp"
@@ -34,14 +35,6 @@ struct Countdown : Alarm {
   const auto nodes = std::make_unique_for_overwrite<WaitNode[]>(operations.size());
   ManySources sources{operations, nodes.get()};
   return wait(strand, sources, Cancellable::yes);
-}
-
-/// SplitMix64, scaled to less than `bound`.
-std::size_t random_below(std::uint64_t& state, std::size_t bound) noexcept {
-  std::uint64_t bits = state += 0x9e3779b97f4a7c15;
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-  return (bits >> 32) * bound >> 32;
 }
 
 }  // namespace

@@ -92,11 +92,13 @@ bool Semaphore::acquire_unless_cancelled() {
 }
 
 bool Semaphore::try_acquire() noexcept {
-  return state_in<Permits>(state_).try_take(this_thread_on_entry());
+  const detail::SwitchPoints around{this_thread_on_entry()};
+  return state_in<Permits>(state_).try_take(around.thread);
 }
 
 void Semaphore::release(std::ptrdiff_t n) {
-  if (!state_in<Permits>(state_).give(this_thread_on_entry(), n)) detail::throw_bad_release(n);
+  const detail::SwitchPoints around{this_thread_on_entry()};
+  if (!state_in<Permits>(state_).give(around.thread, n)) detail::throw_bad_release(n);
 }
 
 std::ptrdiff_t Semaphore::available() const noexcept { return state_in<Permits>(state_).count(); }

@@ -113,25 +113,27 @@ void SharedMutex::lock_shared() {
 }
 
 bool SharedMutex::try_lock() noexcept {
-  return state_in<SharedMutexState>(state_).try_lock(this_thread_on_entry(),
-                                                     SharedMutexState::exclusive);
+  const detail::SwitchPoints around{this_thread_on_entry()};
+  return state_in<SharedMutexState>(state_).try_lock(around.thread, SharedMutexState::exclusive);
 }
 
 bool SharedMutex::try_lock_shared() noexcept {
-  return state_in<SharedMutexState>(state_).try_lock(this_thread_on_entry(),
-                                                     SharedMutexState::shared);
+  const detail::SwitchPoints around{this_thread_on_entry()};
+  return state_in<SharedMutexState>(state_).try_lock(around.thread, SharedMutexState::shared);
 }
 
 void SharedMutex::unlock() {
+  const detail::SwitchPoints around{this_thread_on_entry()};
   auto& mutex = state_in<SharedMutexState>(state_);
-  if (!mutex.unlock(this_thread_on_entry(), SharedMutexState::exclusive)) {
+  if (!mutex.unlock(around.thread, SharedMutexState::exclusive)) {
     detail::throw_misuse("SharedMutex::unlock needs the fiber or thread that called lock");
   }
 }
 
 void SharedMutex::unlock_shared() {
+  const detail::SwitchPoints around{this_thread_on_entry()};
   auto& mutex = state_in<SharedMutexState>(state_);
-  if (!mutex.unlock(this_thread_on_entry(), SharedMutexState::shared)) {
+  if (!mutex.unlock(around.thread, SharedMutexState::shared)) {
     detail::throw_misuse("SharedMutex::unlock_shared found no reader; pair it with lock_shared");
   }
 }

@@ -20,6 +20,7 @@ struct Nothing {
 bool notice_cancellation_slowly(Strand& strand) noexcept {
   Thread& thread = *strand.thread;
   CancelScope& scope = *strand.scope;
+  switch_point(thread);
   if (is_shielded(thread, scope)) return false;
   if (scope.has(CancelScope::unarmed)) arm_deadline(thread, scope);
   if (!scope.observe_cancellation()) return false;

@@ -23,7 +23,7 @@ void forget_cancellation(Strand&) noexcept;
 
 /// Whether the strand is cancelled. If so, its scope remembers that it was told.
 [[gnu::always_inline]] inline bool notice_cancellation(Strand& strand) noexcept {
-  if (!strand.scope->has(CancelScope::cancelled | CancelScope::unarmed)) [[likely]]
+  if (!strand.scope->has(CancelScope::needs_attention)) [[likely]]
     return false;
   return notice_cancellation_slowly(strand);
 }

@@ -8,6 +8,7 @@
 #include "wait/cancellation.hpp"
 #include "wait/sleep.hpp"
 #include "wait/source.hpp"
+#include "wait/switch_point.hpp"
 
 namespace weft::detail {
 
@@ -36,6 +37,8 @@ class OneSource {
   static constexpr bool single = true;
   /// A parent that only waits for its children does not count against its worker in placement.
   static constexpr bool long_lived = !requires { S::awaits_children; };
+  /// Whether the operation may let another fiber go on, as a send does.
+  static constexpr bool gives = requires { S::gives; };
 
   explicit OneSource(Operation& operation) noexcept : operation_{operation} {}
 
@@ -72,6 +75,7 @@ class ManySources {
  public:
   static constexpr bool single = false;
   static constexpr bool long_lived = true;
+  static constexpr bool gives = true;
 
   /// `nodes` has room for one node for each operation.
   ManySources(std::span<Operation> operations, WaitNode* nodes) noexcept
@@ -140,7 +144,11 @@ template <class Sources>
                                                  Cancellable cancellable) {
   while (true) {
     if (cancellable == Cancellable::yes && notice_cancellation(strand)) return outcome_cancelled;
-    if (const Outcome done = sources.attempt(thread); done != outcome_pending) return done;
+    if (cancellable == Cancellable::no) switch_point(thread);
+    if (const Outcome done = sources.attempt(thread); done != outcome_pending) {
+      if constexpr (Sources::gives) switch_point(thread);
+      return done;
+    }
     strand.waiter.waits_for.store(sources.name(), relaxed);
     if (!open_waiter(thread, strand, cancellable, Sources::single)) continue;
     try {
