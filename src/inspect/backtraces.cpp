@@ -58,9 +58,10 @@ bool is_wefts_own(const SourceFrame& frame) {
 std::string line_for(const SourceFrame& frame) {
   const auto base_name = [](std::string_view path) { return path.substr(path.rfind('/') + 1); };
   if (!frame.file.empty()) {
-    return fmt::format("{} ({}:{})", short_name(frame.function), base_name(frame.file), frame.line);
+    return fmt::format("at {} ({}:{})", short_name(frame.function), base_name(frame.file),
+                       frame.line);
   }
-  return fmt::format("{} ({}+{:#x})", frame.function.empty() ? "?" : frame.function,
+  return fmt::format("at {} ({}+{:#x})", frame.function.empty() ? "?" : frame.function,
                      base_name(frame.module), frame.offset);
 }
 
@@ -122,17 +123,17 @@ Backtraces::Id Backtraces::of_blocked(StackCopy& stack) {
   return of_calls(certain.calls);
 }
 
-Backtraces::Id Backtraces::of_unstarted(std::uintptr_t function) {
+Backtraces::Id Backtraces::of_body(std::uintptr_t function) {
   const auto [start, is_new] = starts_.try_emplace(function, none);
   if (!is_new) return start->second;
-  // The function is Body<F, R>::invoke, and F is what the user wrote.
+  // The function is a member of Body<F, R>, and F is what the user wrote.
   const std::string_view name = frames_at(function).back().function;
   const std::size_t open = name.find('<');
   const std::size_t close = name.rfind('>');
   if (open == std::string_view::npos || close < open) return none;
   const std::string arguments =
       short_name(name.substr(open + 1, name.rfind(", ", close) - open - 1));
-  return start->second = of_lines({"the start of " + arguments});
+  return start->second = of_lines({"in " + arguments});
 }
 
 const std::vector<SourceFrame>& Backtraces::frames_at(std::uintptr_t address) {

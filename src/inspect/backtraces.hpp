@@ -21,8 +21,8 @@ class Backtraces {
   Id of_calls(const std::vector<std::uintptr_t>& calls);
   Id of_suspended(const StackCopy&);
   Id of_blocked(StackCopy&);
-  /// Of a fiber that will start at `function`.
-  Id of_unstarted(std::uintptr_t function);
+  /// For a job that has no stack, the name of the body that `function` calls.
+  Id of_body(std::uintptr_t function);
 
   /// Innermost first. Of weft's own frames, only those that users' code called are left.
   const std::vector<std::string>& lines(Id id) const { return *lines_[id - 1]; }

@@ -111,6 +111,7 @@ class Dump {
   struct Look : FiberSighting {
     const std::type_info* dispatcher_type = nullptr;  // unless it is a pool
     bool cancelled = false;
+    bool is_task = false;
     bool copied = false;
   };
 
@@ -132,6 +133,7 @@ class Dump {
     if (job.has(Node::finished)) return std::nullopt;
     Look look{{activity_of(job), peek(job.dispatcher), job.pinned}};
     look.cancelled = job.has(Node::cancelled);
+    look.is_task = job.type->create_task != nullptr;
     if (peek(job.counted)) {  // which keeps the dispatcher alive
       Dispatcher& dispatcher = *peek(job.dispatcher);
       look.dispatcher_type = &type_of(dispatcher);
@@ -166,12 +168,12 @@ class Dump {
 
   Backtraces::Id backtrace_of(const JobNode& job, const Look& look) {
     const Activity& activity = look.activity;
-    if (activity.state == Activity::State::unstarted) {
-      return backtraces_->of_unstarted(reinterpret_cast<std::uintptr_t>(job.type->invoke));
+    if (activity.fiber == nullptr) {
+      return backtraces_->of_body(look.is_task
+                                      ? reinterpret_cast<std::uintptr_t>(job.type->create_task)
+                                      : reinterpret_cast<std::uintptr_t>(job.type->invoke));
     }
-    if (activity.fiber != nullptr && activity.fiber == caller_) {
-      return backtraces_->of_calls(own_calls_);
-    }
+    if (activity.fiber == caller_) return backtraces_->of_calls(own_calls_);
     if (!look.copied) return Backtraces::none;
     return activity.state == Activity::State::running ? backtraces_->of_blocked(copy_)
                                                       : backtraces_->of_suspended(copy_);
@@ -189,6 +191,7 @@ class Dump {
       doing_.append(doing_.empty() ? "on " : " over ").append(pool->second);
     }
     if (doing_.empty()) doing_ = "between dispatchers";
+    if (look.is_task) doing_ += ", a Task";
     if (!look.pinned) doing_ += ", migrating";
     if (look.cancelled) doing_ += ", cancelled";
     switch (look.activity.state) {

@@ -111,7 +111,7 @@ std::string FiberGroups::text(const Backtraces* backtraces, std::size_t most) co
       add_detail(fmt::format("stack {}{}", label->second, is_new ? ":" : ", as above"));
       if (!is_new) continue;
     }
-    for (const std::string& line : backtraces->lines(group.backtrace)) add_detail("at " + line);
+    for (const std::string& line : backtraces->lines(group.backtrace)) add_detail(line);
   }
   if (not_shown != 0) text += fmt::format("- and {} more\n", not_shown);
   return text;

@@ -71,6 +71,25 @@ TEST(Explore, FindsACounterUpdatedAcrossAYield) {
       "lost update");
 }
 
+TEST(Explore, SwitchesBetweenTasksToo) {
+  expect_found(
+      [] {
+        Channel<int> channel{1};
+        bool written = false;
+        scope([&](Scope& both) {
+          both.launch([&]() -> Task<> {
+            co_await co::send(channel, 1);
+            written = true;
+          });
+          both.launch([&]() -> Task<> {
+            co_await co::receive(channel);
+            require(written, "too early");
+          });
+        });
+      },
+      "too early");
+}
+
 TEST(Explore, FindsALockOrderInversion) {
   // The fibers of a deadlock on locks are abandoned, so their locks must stay too.
   static auto& kept = *new std::vector<std::unique_ptr<Mutex>>;
