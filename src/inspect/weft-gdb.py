@@ -21,6 +21,7 @@ import gdb.unwinder
 
 WORD = 8
 PAGE = 4096
+X86_NAMES = {"pc": "rip", "sp": "rsp"}
 
 
 def read(address: int, size: int = WORD) -> int:
@@ -174,7 +175,7 @@ class Splice(gdb.unwinder.Unwinder):  # type: ignore[misc]
         pc = frame.read_register("pc")
         info = frame.create_unwind_info(FrameId(gdb.Value(WORD).cast(pc.type), pc))
         for name, value in self.registers.items():
-            register = {"pc": "rip", "sp": "rsp"}.get(name, name) if "rbp" in self.registers else name
+            register = X86_NAMES.get(name, name) if "rbp" in self.registers else name
             info.add_saved_register(
                 register, gdb.Value(value).cast(frame.read_register(register).type))
         return info
@@ -327,7 +328,8 @@ gdb's own gcore gives up on a mapping at its first guard page. The kernel's core
             table, _, _, _, entry_size, count = struct.unpack_from("<QQIHHH", core.read(64), 32)
             core.seek(table)
             headers = core.read(entry_size * count)
-            segments = [struct.unpack_from("<IIQQQQ", headers, entry_size * i) for i in range(count)]
+            segments = [struct.unpack_from("<IIQQQQ", headers, entry_size * index)
+                        for index in range(count)]
             ordered = sorted(starts)
             for _, _, offset, address, _, size in segments:
                 for start in ordered[bisect(ordered, address):bisect(ordered, address + size)]:

@@ -1,4 +1,4 @@
-"""Looks into subject.cpp from outside. Usage: tools_test.py GROUP SUBJECT GDB_SCRIPT [EMULATOR...]"""
+"""Looks into subject.cpp. Usage: tools_test.py GROUP SUBJECT GDB_SCRIPT [EMULATOR...]"""
 
 import json
 import os
@@ -103,7 +103,8 @@ class Reports(Scenes):
         self.assertEqual(self.finish("harmless", WEFT_STALL_MS="90"), "")
 
     def test_peak_stack_use_is_printed_at_exit(self) -> None:
-        self.assertRegex(self.finish("stack", WEFT_STACK_REPORT="1"), r'4\d KiB +256 KiB +1  "deep"')
+        report = self.finish("stack", WEFT_STACK_REPORT="1")
+        self.assertRegex(report, r'4\d KiB +256 KiB +1  "deep"')
         self.assertEqual(self.finish("stack"), "")
 
     def test_bad_settings_are_named(self) -> None:
@@ -118,7 +119,7 @@ class Trace(Scenes):
         return events
 
     def arrows(self, events: list[Event]) -> Counter[tuple[str, str]]:
-        """Counts them by the names of their slices, and checks that slices nest and time runs on."""
+        """Counts them by their slices' names, and checks that slices nest and time runs on."""
         slices: dict[int, list[str]] = defaultdict(list)
         latest: dict[int, float] = defaultdict(float)
         ends: dict[tuple[str, int], tuple[str, float]] = {}
@@ -158,13 +159,18 @@ class Trace(Scenes):
     def test_can_be_read_while_the_program_hangs(self) -> None:
         process = self.start_hanging("converse-and-hang", WEFT_TRACE="trace-%p.json")
         file = self.directory / f"trace-{process.pid}.json"
-        self.wait_until(lambda: b'"children"' in (text := file.read_bytes()) and text.endswith(b"]\n")
-                        and text.count(b'"ph":"B"') == text.count(b'"ph":"E"'))
+
+        def has_the_end() -> bool:
+            text = file.read_bytes()
+            return (b'"children"' in text and text.endswith(b"]\n")
+                    and text.count(b'"ph":"B"') == text.count(b'"ph":"E"'))
+
+        self.wait_until(has_the_end)
         process.kill()
         self.assertIn("receiver", {event.get("name") for event in self.events(file.name)})
 
     def test_says_when_events_came_too_fast(self) -> None:
-        said = re.search(r"(\d+) events were dropped", self.finish("flood", WEFT_TRACE="trace.json"))
+        said = re.search(r"(\d+) events were", self.finish("flood", WEFT_TRACE="trace.json"))
         assert said
         events = self.events()
         notes = [re.findall(r"\d+", event["name"])[0] for event in events if event["ph"] == "i"]
