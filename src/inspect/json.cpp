@@ -1,7 +1,5 @@
 #include "inspect/json.hpp"
 
-#include <fmt/format.h>
-
 #include <bit>
 #include <cstdint>
 
@@ -31,7 +29,8 @@ void append_json_string(std::string& json, std::string_view text) {
     const auto byte = static_cast<std::uint8_t>(text.front());
     taken = 1;
     if (byte < 0x20 || byte == '"' || byte == '\\') {
-      json += fmt::format("\\u{:04x}", byte);
+      constexpr std::string_view digits = "0123456789abcdef";
+      json += {'\\', 'u', '0', '0', digits[byte >> 4], digits[byte & 0xF]};
     } else if (byte < 0x80) {
       json += text.front();
     } else if (const std::size_t length = utf8_sequence(text); length != 0) {

@@ -91,6 +91,7 @@ class Tracer final : public Chore {
     if (!file_.is_ours()) return;
     write_all();
     const std::lock_guard lock{file_mutex_};
+    file_.seal();
     if (file_.dropped() == 0) return;
     warn(std::to_string(file_.dropped()) +
          " events were dropped from the trace, because they came faster than they could be "

@@ -49,6 +49,9 @@ class TraceFile {
   /// Returns false once the file takes no more, which it has then said.
   bool write(const TraceBatch&);
 
+  /// Takes no more, so that the end of the process cannot cut a write short.
+  void seal() noexcept { full_ = true; }
+
   /// Whether the caller is the process that opened it, not a forked child.
   bool is_ours() const noexcept;
   std::uint64_t dropped() const noexcept { return dropped_; }
