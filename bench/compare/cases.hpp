@@ -29,7 +29,7 @@ inline constexpr Variant ucontext{"ucontext", "ucontext", stackful, "#808080"};
 inline constexpr Variant thread{"thread", "OS thread", stackful, "#000000"};
 inline constexpr Variant coroutine{"cxx20", "C++20, pooled frames", stackless, "#d53e00"};
 inline constexpr Variant heap_coroutine{"cxx20-new", "C++20, operator new", stackless, "#e69f00"};
-inline constexpr Variant flat_coroutine{"cxx20-flat", "C++20, own stack of nodes", stackless,
+inline constexpr Variant flat_coroutine{"cxx20-flat", "C++20, explicit stack", stackless,
                                         "#8c510a"};
 inline constexpr Variant machine{"machine", "state machine", stackless, "#cc79a7"};
 inline constexpr Variant fiber{"fiber", "weft fiber, scheduled", stackful, "#0050c8"};
@@ -99,7 +99,7 @@ void add_trees(Cases&);
 void add_scheduled(Cases&);
 
 inline constexpr long depths[] = {1, 2, 4, 8, 16, 32, 64};
-inline constexpr long weighed_depths[] = {1, 8, 64};
+inline constexpr long weighed_depths[] = {1, 16, 32, 64};
 inline constexpr long populations[] = {2, 16, 128, 1024, 8192, 65536, 1'000'000};
 inline constexpr long stack_bytes = 64 << 10;
 

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <cstdio>
 #include <stdexcept>
@@ -26,9 +28,17 @@ std::string chart_script(const Table& table, const Setting& setting) {
   const Experiment& experiment = *table.experiment;
   std::string data;
   std::vector<std::string> plots;
+  double bottom = INFINITY;
+  double top = 0;
   for (const Variant* variant : table.rows) {
+    // Its microseconds would flatten the rest.
+    if (variant == &variants::thread && &experiment != &experiments::memory &&
+        table.rows.size() > 1)
+      continue;
     for (const Result& result : table.results) {
       if (result.of->variant != variant) continue;
+      bottom = std::min(bottom, result.median / 1.5);
+      top = std::max(top, result.median * 1.5);
       data += fmt::format("{} {} {} {}\n", result.of->size, result.median, result.least,
                           result.greatest);
     }
@@ -57,12 +67,15 @@ set format xy '%.10g'
 set xtics ({ticks}) nomirror
 set ytics nomirror
 set xrange [{first}/1.15:{last}*1.15]
-set grid lc rgb '#c0c0c0'
+set yrange [{bottom}:{top}]
+set pointintervalbox 0
+set grid lt 1 lc rgb '#e4e4e4'
 set border 3
 set key outside right top Left reverse
 plot {plots}
 )",
-      fmt::arg("data", data), fmt::arg("id", experiment.id), fmt::arg("title", experiment.title),
+      fmt::arg("data", data), fmt::arg("bottom", bottom), fmt::arg("top", top),
+      fmt::arg("id", experiment.id), fmt::arg("title", experiment.title),
       fmt::arg("x", experiment.size_name),
       fmt::arg("y", fmt::format("{} (lower is better)", experiment.unit)),
       fmt::arg(

@@ -14,9 +14,10 @@ constexpr double least_difference = 1.1;
 
 /// A stackful variant and a stackless one that do the same job.
 constexpr std::pair<const Variant*, const Variant*> rivals[] = {
-    {&variants::weft, &variants::coroutine}, {&variants::weft, &variants::heap_coroutine},
-    {&variants::weft, &variants::machine},   {&variants::plain, &variants::coroutine},
-    {&variants::fiber, &variants::task},
+    {&variants::weft, &variants::coroutine},      {&variants::weft, &variants::heap_coroutine},
+    {&variants::weft, &variants::machine},        {&variants::plain, &variants::coroutine},
+    {&variants::weft, &variants::flat_coroutine}, {&variants::plain, &variants::machine},
+    {&variants::plain, &variants::task},          {&variants::fiber, &variants::task},
 };
 
 /// Sizes that have the same winner, or none.

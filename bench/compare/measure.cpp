@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
@@ -16,6 +17,8 @@ namespace comparison {
 namespace {
 
 constexpr double seconds_per_repetition = 0.01;
+// Such a case takes seconds to set up.
+constexpr long large_case_bytes = 1'000'000'000;
 
 /// What follows the colon on the first line that starts with `key`, or nothing.
 std::string field_of(const char* path, std::string_view key) {
@@ -61,7 +64,8 @@ class Runner final : public benchmark::BenchmarkReporter {
         what.weighed_count != 0
             ? benchmark::RegisterBenchmark(name.c_str(), weigh)->Iterations(1)
             : benchmark::RegisterBenchmark(name.c_str(), time)->MinTime(seconds_per_repetition);
-    registered->UseRealTime()->Repetitions(repetitions_);
+    // It reports wall time, but sizes the runs by CPU time, which other programs disturb less.
+    registered->MeasureProcessCPUTime()->Repetitions(repetitions_);
     benchmark::RunSpecifiedBenchmarks(this);
     benchmark::ClearRegisteredBenchmarks();
     return figures_;
@@ -136,6 +140,8 @@ std::vector<Result> measure(const Cases& cases, int repetitions, bool& all_ran) 
   // With huge pages, each stack that malloc() gives would be resident in full.
   prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   const long affordable = affordable_bytes();
+  const auto last_start =
+      std::chrono::steady_clock::now() + std::chrono::seconds{std::max(42, 8 * repetitions)};
   Runner runner{repetitions};
   Progress progress{cases.size()};
   std::vector<Result> results;
@@ -150,6 +156,11 @@ std::vector<Result> measure(const Cases& cases, int repetitions, bool& all_ran) 
                                   what.name(), what.bytes_needed / 1'000'000));
         continue;
       }
+      if (what.bytes_needed > large_case_bytes && std::chrono::steady_clock::now() > last_start) {
+        progress.note(
+            fmt::format("Leaving out {}, to end in time; --filter runs it alone\n", what.name()));
+        continue;
+      }
       try {
         const Subject subject = what.prepare();
         if (weighed) kept.push_back(subject);
@@ -159,7 +170,7 @@ std::vector<Result> measure(const Cases& cases, int repetitions, bool& all_ran) 
         progress.note(fmt::format("weft-compare: {} failed: {}\n", what.name(), error.what()));
         all_ran = false;
       }
-      if (what.bytes_needed > 100'000'000) malloc_trim(0);
+      if (what.bytes_needed > large_case_bytes) malloc_trim(0);
     }
   };
   run_all(true);

@@ -31,7 +31,7 @@ struct Setting {
 Setting describe_setting(int repetitions);
 
 /// Shows its progress on stderr. The results are in the order of the cases, less any that were left
-/// out for lack of memory or that failed.
+/// out for lack of memory or time, or that failed.
 std::vector<Result> measure(const Cases&, int repetitions, bool& all_ran);
 
 }  // namespace comparison

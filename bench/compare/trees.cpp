@@ -117,7 +117,7 @@ void by_machine(const TreeNode& root, Reader& read) {
 }
 
 void add_walk(Cases& cases, const Variant& variant, void (*walk)(const TreeNode&, Reader&)) {
-  for (const long size : {15L, 255L, 4095L, 65535L}) {
+  for (const long size : {15L, 255L, 4095L}) {
     const auto prepare = [=]() -> Subject {
       const auto nodes = std::make_shared<std::vector<TreeNode>>();
       nodes->reserve(static_cast<std::size_t>(size));

@@ -133,8 +133,8 @@ void add_descents(Cases& cases, const Variant& variant, long (*descents)(long, l
 
 void add_unscheduled(Cases& cases) {
   add_style<StackfulStyle<WeftHost<true>>>(cases, variants::weft);
-  add_style<StackfulStyle<WeftHost<false>>>(cases, variants::weft_bare);
-  add_style<StackfulStyle<BoostHost>>(cases, variants::boost);
+  add_style<StackfulStyle<WeftHost<false>>>(cases, variants::weft_bare, 65536);
+  add_style<StackfulStyle<BoostHost>>(cases, variants::boost, 65536);
   add_style<StackfulStyle<UcontextHost>>(cases, variants::ucontext, 65536);
   add_style<StackfulStyle<ThreadHost>>(cases, variants::thread, 1024);
   add_style<CoroutineStyle<PooledFrames>>(cases, variants::coroutine);

@@ -27,6 +27,8 @@ struct FloatModes {
     }
   }
 
+  bool operator==(const FloatModes&) const = default;
+
   std::uint32_t mxcsr = 0x1f80;
   std::uint16_t x87_control = 0x37f;
 #elif defined(__aarch64__)
@@ -35,6 +37,8 @@ struct FloatModes {
   void apply() const noexcept {
     if (current().fpcr != fpcr) asm volatile("msr fpcr, %0" : : "r"(fpcr));
   }
+
+  bool operator==(const FloatModes&) const = default;
 
   std::uint64_t fpcr = 0;
 #else
@@ -47,6 +51,10 @@ struct FloatModes {
     return modes;
   }
   void apply() const noexcept { fesetmode(&modes); }
+
+  bool operator==(const FloatModes& other) const noexcept {
+    return __builtin_memcmp(&modes, &other.modes, sizeof modes) == 0;
+  }
 
   femode_t modes{};
 #endif

@@ -45,8 +45,17 @@ constexpr WorkKind paused_task{run_tasks, fail_paused_task, postpone_task, pause
   task.thread->strand = &carrier;
 }
 
+/// What is known of the thread's floating-point modes, which are dear both to read and to set.
+struct PresentModes {
+  [[gnu::always_inline]] void change_to(const FloatModes& wanted) const noexcept {
+    if (known == nullptr || *known != wanted) wanted.apply();
+  }
+  const FloatModes* known;
+};
+
 /// Afterwards another thread may be running the Task.
-[[gnu::always_inline]] inline void pause_task(TaskFiber& task, Fiber& carrier) noexcept {
+[[gnu::always_inline]] inline void pause_task(TaskFiber& task, Fiber& carrier,
+                                              PresentModes& present) noexcept {
   Thread& thread = *task.thread;
   task.context.error_number = *thread.slots.error_number;
   task.modes.save();
@@ -60,6 +69,7 @@ constexpr WorkKind paused_task{run_tasks, fail_paused_task, postpone_task, pause
     task.home->settle(task);
   }
   if (task.waiter.sleep == Waiter::Sleep::stays) [[likely]] {
+    present.known = &task.modes;  // only this thread can resume it
     if (yields) task.home->keep(task);
   } else if (yields || task.waiter.meet()) {
     schedule(thread, task, Lane::woken);
@@ -81,12 +91,13 @@ constexpr WorkKind paused_task{run_tasks, fail_paused_task, postpone_task, pause
   carrier.thread->blocks.free(&task, sizeof(TaskFiber));
 }
 
-[[gnu::always_inline]] inline void resume_task(TaskFiber& task, Fiber& carrier) noexcept {
+[[gnu::always_inline]] inline void resume_task(TaskFiber& task, Fiber& carrier,
+                                               PresentModes present) noexcept {
   borrow_stack(task, carrier);
   Thread& thread = *task.thread;
   if (task.home != thread.processor && task.home != nullptr) [[unlikely]]
     thread.processor->adopt(task);
-  task.modes.apply();
+  present.change_to(task.modes);
   *thread.slots.error_number = task.context.error_number;
   if (task.end_pause()) std::exchange(task.paused, nullptr).resume();
 }
@@ -125,10 +136,12 @@ constexpr WorkKind paused_task{run_tasks, fail_paused_task, postpone_task, pause
 }
 
 /// Returns whether the Task has ended.
-[[gnu::always_inline]] inline bool finish_stretch(TaskFiber& task, Fiber& carrier) noexcept {
+[[gnu::always_inline]] inline bool finish_stretch(TaskFiber& task, Fiber& carrier,
+                                                  PresentModes& present) noexcept {
+  present.known = nullptr;
   for (run_frames(task); task.paused; run_frames(task)) {
     if (task.pause != Pause::yielding || !notice_cancellation(task)) [[likely]] {
-      pause_task(task, carrier);
+      pause_task(task, carrier, present);
       return false;
     }
     task.outcome = outcome_cancelled;
@@ -141,7 +154,7 @@ constexpr WorkKind paused_task{run_tasks, fail_paused_task, postpone_task, pause
 }
 
 /// Takes the worker's next work if that is a Task too, which spares it a round through the carrier.
-[[gnu::always_inline]] inline Work* take_next_task(Fiber& carrier) noexcept {
+[[gnu::always_inline]] inline Work* take_next_task(Fiber& carrier, PresentModes present) noexcept {
   if (carrier.host != nullptr || announcing()) return nullptr;
   Processor& processor = *carrier.home;
   const Work* const next = processor.plain_next();
@@ -150,7 +163,7 @@ constexpr WorkKind paused_task{run_tasks, fail_paused_task, postpone_task, pause
     return nullptr;
   }
   if (next->kind == &task_job) {
-    processor.modes.apply();
+    present.change_to(processor.modes);
     *carrier.thread->slots.error_number = 0;
   }
   return processor.next(*carrier.thread, Processor::After::suspending);
@@ -158,16 +171,17 @@ constexpr WorkKind paused_task{run_tasks, fail_paused_task, postpone_task, pause
 
 bool run_tasks(Fiber& carrier, Work& first) noexcept {
   bool ended = true;
-  for (Work* work = &first; work != nullptr; work = take_next_task(carrier)) {
+  PresentModes present{carrier.home != nullptr ? &carrier.home->modes : nullptr};
+  for (Work* work = &first; work != nullptr; work = take_next_task(carrier, present)) {
     TaskFiber* task = nullptr;
     if (work->kind == &paused_task) {
       task = static_cast<TaskFiber*>(work);
-      resume_task(*task, carrier);
+      resume_task(*task, carrier, present);
     } else {
       task = start_task(static_cast<JobNode&>(*work), carrier);
       if (task == nullptr) return true;
     }
-    ended = finish_stretch(*task, carrier);
+    ended = finish_stretch(*task, carrier, present);
   }
   return ended;
 }

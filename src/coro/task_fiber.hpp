@@ -47,10 +47,13 @@ struct TaskFiber final : Fiber, Driver {
       outcome = notice_cancellation(*this) ? outcome_cancelled : 0;
       return true;
     }
-    if (pause == Pause::selecting || pause == Pause::calling || waiter.outcome() != 0) {
-      return end_pause_slowly();
+    if (pause == Pause::calling) {
+      const auto& child = *static_cast<const JobNode*>(operation->object);
+      if (!child.observe_completion() || scope->has(Node::cancelled)) return end_pause_slowly();
+    } else {
+      if (pause == Pause::selecting || waiter.outcome() != 0) return end_pause_slowly();
+      announce_acquire(&waiter);  // its one operation has won, so there is nothing to withdraw
     }
-    announce_acquire(&waiter);  // its one operation has won, so there is nothing to withdraw
     outcome = 0;
     return true;
   }

@@ -284,6 +284,12 @@ TASK_TEST(TaskBlocks, SuspendTakesAResumeOrACancellation) {
   EXPECT_FALSE(kept->resume(3));
 }
 
+SIM_TEST(Task, IsInADumpWhileItIsSuspended) {
+  const Deferred<int> sleeper = spawn(Name{"sleeper"}, [] { return after(1h, 0); });
+  yield();
+  EXPECT_THAT(dump_fibers(), testing::ContainsRegex("sleeper[^\n]*sleep"));
+}
+
 TEST(Task, ADeadlockNamesItAndWhatItWaitsFor) {
   Channel<int> silent;
   const std::string report = outcome_of([&] {

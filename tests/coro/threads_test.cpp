@@ -90,6 +90,22 @@ TEST(TaskThreads, KeepsItsOwnStateOnEachDispatcher) {
   run_state_keepers(custom, 4);
 }
 
+// An awaited child that has not started takes over its parent's stack, and a wait may follow.
+TEST(TaskThreads, AwaitsATreeOfTasksAndFibers) {
+  struct Tree {
+    static Task<long> count(int height) {
+      if (height == 0) co_return 1;
+      auto task = spawn([=] { return count(height - 1); });
+      auto fiber = spawn([=] { return await(count(height - 1)); });
+      if (height % 3 == 0) co_await co::yield();
+      const long first = co_await fiber;
+      co_return first + co_await task;
+    }
+  };
+  EXPECT_EQ(spawn([] { return Tree::count(9); }).await(), 512);
+  EXPECT_EQ(spawn(Migrating{}, [] { return Tree::count(9); }).await(), 512);
+}
+
 TEST(TaskThreads, StaysOnItsThreadByDefault) {
   run([] {
     scope([](Scope& s) {
