@@ -46,7 +46,8 @@ FiberGroups::Index FiberGroups::add_fiber(Index parent, const Elements* elements
 
 FiberGroups::Index FiberGroups::find_or_add(Index parent, std::string_view doing,
                                             Backtraces::Id backtrace) {
-  const auto found = indices_.find(std::tuple{parent, backtrace, doing});
+  std::tuple key{parent, backtrace, std::string{doing}};
+  const auto found = indices_.find(key);
   if (found != indices_.end()) return found->second;
   const Index index = groups_.size();
   Group& group = groups_.emplace_back();
@@ -55,7 +56,7 @@ FiberGroups::Index FiberGroups::find_or_add(Index parent, std::string_view doing
   group.doing = doing;
   group.backtrace = backtrace;
   groups_[parent].children.push_back(index);
-  indices_.emplace(std::tuple{parent, backtrace, std::string{doing}}, index);
+  indices_.emplace(std::move(key), index);
   return index;
 }
 

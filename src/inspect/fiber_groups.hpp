@@ -49,7 +49,7 @@ class FiberGroups {
   const std::size_t names_per_group_;
   std::size_t fiber_count_ = 0;
   std::vector<Group> groups_{1};
-  std::map<std::tuple<Index, Backtraces::Id, std::string>, Index, std::less<>> indices_;
+  std::map<std::tuple<Index, Backtraces::Id, std::string>, Index> indices_;
 };
 
 }  // namespace weft::detail

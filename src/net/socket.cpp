@@ -69,7 +69,8 @@ Descriptor bind_to_host(int type, std::string_view host, std::uint16_t port,
                         const net::BindOptions& options, ErrorSink sink) {
   std::error_code error;
   std::vector<net::Address> addresses = net::resolve(host, port, error);
-  std::ranges::stable_partition(addresses, [](const auto& one) { return one.family() == AF_INET; });
+  std::stable_partition(addresses.begin(), addresses.end(),
+                        [](const auto& one) { return one.family() == AF_INET; });
   for (const net::Address& address : addresses) {
     Descriptor socket = bind_to(type, address, options, error);
     if (!error) return socket;
