@@ -57,6 +57,18 @@ function(weft_add_test name)
   endforeach()
 endfunction()
 
+# weft_probed_test(<name> <target> <argument>...), for a program that links weft_probed. That doubles
+# the library's build time, so only GCC's ordinary configuration builds and runs it unasked.
+function(weft_probed_test name target)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT CMAKE_CROSSCOMPILING
+     AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+    add_test(NAME ${name} COMMAND ${target} ${ARGN})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 240)
+  else()
+    set_target_properties(${target} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
+endfunction()
+
 file(GLOB internal_sources CONFIGURE_DEPENDS */*_internal_test.cpp)
 if(internal_sources)
   weft_add_test(internal_tests INTERNAL SOURCES ${internal_sources})
