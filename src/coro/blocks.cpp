@@ -7,6 +7,12 @@
 #include "job/suspension.hpp"
 #include "job/timeout.hpp"
 
+// GCC takes a coroutine's frame for a type that other files share, and warns of its local types.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+#endif
+
 namespace weft::detail {
 
 // These types are in the frames of coroutines that other files call, so they cannot be file-local.
@@ -136,3 +142,5 @@ Task<> suspension_task(void* slot, Callback<Suspension*> setup, bool cancellable
 }
 
 }  // namespace weft::detail
+
+#pragma GCC diagnostic pop

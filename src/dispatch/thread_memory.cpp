@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "base/tsan.hpp"
+#include "stack/tools.hpp"
 
 namespace weft::detail {
 
@@ -41,7 +42,7 @@ __attribute__((no_sanitize("address", "thread"))) bool ThreadMemory::is_referenc
   if (word < suspended.stack->bottom() || word > top) return true;
   bool found = false;
   for (; word < top; ++word) found |= *word - first_ < size_;
-  return found;
+  return vouch_for(found);
 }
 
 }  // namespace weft::detail

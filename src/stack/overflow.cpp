@@ -13,6 +13,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/kernel.hpp"
 #include "stack/guard.hpp"
 #include "stack/pages.hpp"
 #include "stack/slab.hpp"
@@ -111,6 +112,7 @@ stack_t current_signal_stack() noexcept {
 }  // namespace
 
 void OverflowWatch::install() {
+  const ErrnoKeeper keeper;
   static std::once_flag installed;
   std::call_once(installed, install_handler);
 

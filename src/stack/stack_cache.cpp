@@ -4,6 +4,8 @@
 #include <system_error>
 #include <utility>
 
+#include "base/kernel.hpp"
+
 namespace weft::detail {
 namespace {
 
@@ -13,6 +15,7 @@ constexpr unsigned sweeps_to_age = 2;
 }  // namespace
 
 Stack* StackCache::refill(SizeClass size_class) {
+  const ErrnoKeeper keeper;  // the caller may be a fiber that is only suspending
   // Large stacks come in smaller batches, so that idle ones do not hold much address space.
   const std::size_t most = max_refill >> std::max(size_class - default_size_class, 0);
   StackList list;

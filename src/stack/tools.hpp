@@ -38,6 +38,9 @@ inline bool under_asan() noexcept { return __asan_region_is_poisoned != nullptr;
 inline bool under_lsan() noexcept { return __lsan_disable != nullptr; }
 bool under_valgrind() noexcept;
 
+/// Returns `answer`, which Valgrind is to trust though it came from uninitialised memory.
+bool vouch_for(bool answer) noexcept;
+
 /// Called when a stack gets its header, and before it loses it.
 void introduce_to_tools(Stack& stack) noexcept;
 void withdraw_from_tools(Stack& stack) noexcept;

@@ -10,6 +10,12 @@
 #include <weft/job/scope.hpp>
 #include <weft/job/timeout.hpp>
 
+// GCC takes a coroutine's frame for a type that other files share, and warns of its local types.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+#endif
+
 namespace weft {
 
 namespace detail {
@@ -163,3 +169,5 @@ Task<T> suspend(F&& setup) {
 
 }  // namespace co
 }  // namespace weft
+
+#pragma GCC diagnostic pop
