@@ -53,8 +53,9 @@ std::vector<JobEntry> unfinished_jobs() {
     if (node.kind == Node::Kind::job) {
       if (node.has(Node::finished)) return false;
       auto& job = static_cast<JobNode&>(node);
-      add(nullptr).job = JobAccess::adopt(&job);
+      JobEntry& entry = add(nullptr);  // first, since it may throw
       ++job.references;
+      entry.job = JobAccess::adopt(&job);
     } else if (node.kind == Node::Kind::supervisor && !node.has(Node::in_place)) {
       add(&node == global ? "global_scope()" : "in an OwnedScope");
     }

@@ -1,4 +1,5 @@
 // Plays random episodes side by side, and checks between rounds that nothing has been lost.
+#include <execinfo.h>
 #include <fmt/format.h>
 #include <getopt.h>
 #include <sys/wait.h>
@@ -83,6 +84,10 @@ void soak(unsigned workers, std::uint64_t seed, std::chrono::duration<double> le
     alarm(10);
     std::fprintf(stderr, "%s\n", dump_fibers().c_str());  // this thread only waits for the others
     expect(false, "a round ends");
+  });
+  std::signal(SIGABRT, [](int) {
+    std::array<void*, 64> frames;
+    backtrace_symbols_fd(frames.data(), backtrace(frames.data(), frames.size()), STDERR_FILENO);
   });
   run([] {});
   expect(shutdown(30s), "the runtime stops");

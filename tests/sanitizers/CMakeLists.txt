@@ -1,0 +1,56 @@
+# An instrumented program, against the library as it is shipped.
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU" OR CMAKE_CROSSCOMPILING
+   OR CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  return()
+endif()
+
+foreach(tool IN ITEMS address thread valgrind)
+  add_executable(subject_${tool} subject.cpp)
+  target_link_libraries(subject_${tool} PRIVATE weft::weft)
+  target_compile_options(subject_${tool} PRIVATE -O0)
+  if(NOT tool STREQUAL "valgrind")
+    target_compile_options(subject_${tool} PRIVATE -fsanitize=${tool})
+    target_link_options(subject_${tool} PRIVATE -fsanitize=${tool})
+  endif()
+endforeach()
+
+find_program(WEFT_VALGRIND valgrind)
+set(address subject_address)
+set(thread subject_thread)
+set(valgrind ${WEFT_VALGRIND} --quiet --error-exitcode=1 --fair-sched=yes --leak-check=full
+  --show-leak-kinds=definite --errors-for-leak-kinds=definite $<TARGET_FILE:subject_valgrind>)
+
+# The test passes if the tool prints `report`, or with none, if the program succeeds.
+function(add_tool_test tool case workers report)
+  string(JOIN . name sanitizers ${tool} ${case} ${workers} ${ARGN})
+  add_test(NAME ${name} COMMAND ${${tool}} ${case})
+  set(environment WEFT_WORKERS=${workers} TSAN_OPTIONS=atexit_sleep_ms=0 ${ARGN})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 120)
+  if(report)
+    set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "${report}")
+  endif()
+endfunction()
+
+foreach(fake_stacks IN ITEMS 0 1)
+  set(options ASAN_OPTIONS=detect_stack_use_after_return=${fake_stacks})
+  add_tool_test(address clean 4 "" ${options})
+  add_tool_test(address exit_while_waiting 2 "" ${options})
+  add_tool_test(address stack_overflow 2 "stack-buffer-overflow" ${options})
+endforeach()
+add_tool_test(address heap_overflow 2 "heap-buffer-overflow")
+add_tool_test(address leak 2 "Direct leak of 4321 byte")
+
+foreach(workers IN ITEMS 1 4)
+  add_tool_test(thread clean ${workers} "")
+  foreach(case IN ITEMS race race_across_waits)
+    add_tool_test(thread ${case} ${workers} "data race.*global '[^']*contested")
+  endforeach()
+endforeach()
+add_tool_test(thread thread_local_heap 4 "" WEFT_TSAN_BY_THREAD=1)
+
+if(WEFT_VALGRIND)
+  add_tool_test(valgrind clean 2 "")
+  add_tool_test(valgrind heap_overflow 2 "Invalid write of size 1")
+else()
+  message(STATUS "Skipping the tests under Valgrind, which is not installed")
+endif()
