@@ -77,5 +77,6 @@ set_target_properties(weft PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
   LINK_DEPENDS ${version_script})
 # nodelete: workers and the fault handler may outlive the plugin that loaded the library.
+# -Bsymbolic: binding to that plugin's copy of a type's information would keep it loaded too.
 target_link_options(weft PRIVATE
-  LINKER:--version-script=${version_script},-z,nodelete,-z,noexecstack,-Bsymbolic-functions)
+  LINKER:--version-script=${version_script},-z,nodelete,-z,noexecstack,-Bsymbolic)

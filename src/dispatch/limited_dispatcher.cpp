@@ -44,6 +44,7 @@ class Limiter {
 
   void admit(Thread& thread, Work& work, Pass& pass) noexcept {
     pass.outer = std::exchange(work.ticket, &pass);
+    announce_release(&work);  // its stretch follows the one that gave the pass back
     hand_to(thread, base_, work);
   }
 

@@ -21,7 +21,7 @@ std::logic_error not_served() {
 
 class MainThread final : public Dispatcher, public Pump {
  public:
-  MainThread() noexcept { DispatchAccess::pool_of(*this) = this; }
+  MainThread() { DispatchAccess::pool_of(*this) = this; }
 
   void dispatch(Runnable work) override {
     if (Dispatcher* simulator = this_thread().simulator)
@@ -35,7 +35,8 @@ class MainThread final : public Dispatcher, public Pump {
   Nanos pump(Thread&) noexcept override { return mailbox_.run_queued() != 0 ? 0 : never; }
 
   void open(Thread& thread) {
-    if (!std::exchange(known_to_thread_, true)) thread.loops.push_back(handle_);
+    if (!known_to_thread_) thread.loops.push_back(handle_);
+    known_to_thread_ = true;
     const std::lock_guard lock{mailbox_.mutex};
     server_ = &thread;
   }

@@ -171,6 +171,7 @@ void run_direct(Thread& thread, Work& work) noexcept {
 
 void run_hosted(Thread& thread, Work& work, Processor* home) noexcept {
   const TracedStretch stretch{thread, work};
+  announce_acquire(&work);
   Ticket* const tickets = std::exchange(work.ticket, nullptr);
   const bool resuming = work.is_fiber();
   if (Fiber* fiber = resuming ? static_cast<Fiber*>(&work) : new_fiber_or_discard(thread, work)) {

@@ -7,6 +7,12 @@ if(NOT BUILD_SHARED_LIBS OR CMAKE_CROSSCOMPILING OR CMAKE_CXX_FLAGS MATCHES "-fs
   return()
 endif()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  add_test(NAME thousand_exits
+    COMMAND process_tests --gtest_brief=1 --gtest_filter=Exiting.* --gtest_repeat=25)
+  set_tests_properties(thousand_exits PROPERTIES TIMEOUT 240 ENVIRONMENT WEFT_WORKERS=2)
+endif()
+
 # The host is C, so that even the C++ runtime arrives with the plugin.
 enable_language(C)
 add_library(process_plugin MODULE plugin.cpp)

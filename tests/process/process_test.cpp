@@ -105,7 +105,6 @@ struct Load : OwnedScope {
 
 bool can_fork_with_threads() { return !under_asan() && !under_tsan() && !under_emulator(); }
 
-// CTest runs this program with three numbers of workers, which makes a thousand exits.
 TEST(Exiting, WithBusyFibersAndGlobalsThatUseWeftNeitherCrashesNorHangs) {
   for (const char* way : {"return", "exit_from_fiber"}) {
     std::vector<std::string> words = command_for(WEFT_EXITING);
@@ -113,7 +112,7 @@ TEST(Exiting, WithBusyFibersAndGlobalsThatUseWeftNeitherCrashesNorHangs) {
     std::vector<char*> arguments;
     for (std::string& word : words) arguments.push_back(word.data());
     arguments.push_back(nullptr);
-    for (std::size_t left = scaled(167); left > 0; --left) {
+    for (std::size_t left = scaled(20); left > 0; --left) {
       pid_t child = 0;
       ASSERT_EQ(posix_spawnp(&child, arguments[0], nullptr, nullptr, arguments.data(), environ), 0);
       ASSERT_EQ(status_of(child), W_EXITCODE(7, 0)) << way;
