@@ -2,9 +2,12 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <string>
 
@@ -32,6 +35,19 @@ std::optional<BlockedAt> where_blocked(pid_t thread) {
     return static_cast<std::uintptr_t>(std::strtoull(text.c_str() + space + 1, nullptr, 16));
   };
   return BlockedAt{number_after(text.rfind(' ', last - 1)), number_after(last)};
+}
+
+// Each is known by the value that its futex waits on, in glibc and in libstdc++.
+bool waits_for_lock(pid_t thread) {
+  constexpr unsigned long contended_mutex = 2;
+  constexpr unsigned long contended_guard = 0x10100;
+  long call = 0;
+  unsigned long operation = 0;
+  unsigned long value = 0;
+  const std::string text = read_task_file(thread, "syscall");
+  if (std::sscanf(text.c_str(), "%ld %*x %lx %lx", &call, &operation, &value) != 3) return false;
+  return call == SYS_futex && ((operation == FUTEX_WAIT_PRIVATE && value == contended_mutex) ||
+                               (operation == FUTEX_WAIT && value == contended_guard));
 }
 
 // The state follows the thread's name, which is in parentheses.

@@ -19,6 +19,9 @@ struct BlockedAt {
 /// Empty if it is not blocked, or if /proc does not say.
 std::optional<BlockedAt> where_blocked(pid_t thread);
 
+/// Whether it waits for a std::mutex, or for a static that somebody else is initialising.
+bool waits_for_lock(pid_t thread);
+
 /// Whether it is on a CPU or waits only for one.
 bool wants_cpu(pid_t thread);
 

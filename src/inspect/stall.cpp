@@ -42,6 +42,7 @@ struct Stall {
   const Dispatcher* face = nullptr;
   std::vector<const Thread*> threads;
   bool whole_pool = false;
+  bool on_lock = false;  // which any suspended fiber may hold, even if none is ready to run
 
   bool is_blocking(const FiberSighting& fiber) const {
     return fiber.activity.state == Activity::State::running && is_on_blocked_thread(fiber);
@@ -50,8 +51,8 @@ struct Stall {
   bool is_held_up(const FiberSighting& fiber) const {
     if (fiber.activity.state == Activity::State::running) return false;
     if (fiber.pinned && is_on_blocked_thread(fiber)) return true;
-    return whole_pool && fiber.dispatcher == face &&
-           fiber.activity.state != Activity::State::waiting;
+    if (fiber.dispatcher != face) return false;
+    return fiber.activity.state == Activity::State::waiting ? on_lock : whole_pool;
   }
 
   bool is_on_blocked_thread(const FiberSighting& fiber) const {
@@ -60,20 +61,19 @@ struct Stall {
 };
 
 void report(const Stall& stall) {
-  const auto describe = [&](auto chosen, bool backtraces) {
-    return list_fibers([&](const FiberSighting& fiber) { return (stall.*chosen)(fiber); },
-                       backtraces);
+  const auto describe = [&](auto chosen) {
+    return list_fibers([&](const FiberSighting& fiber) { return (stall.*chosen)(fiber); }, false);
   };
   const std::size_t count = stall.threads.size();
   const std::string who = count == 1 ? "a worker" : fmt::format("{} workers", count);
   warn(fmt::format(
-      "stall: fibers have been ready to run for {:g} s behind {} of pool {}, blocked and using no "
-      "CPU.\nBlocking:\n{}Held up:\n{}"
+      "stall: {} of pool {} {} for {:g} s, using no CPU.\nBlocking:\n{}Held up{}:\n{}"
       "Move a call that blocks into weft::with_context(weft::dispatchers::io(), ...). If a fiber "
       "waits while it holds a std::mutex or initialises a static, use weft::Mutex or weft::Once. "
       "WEFT_STALL_MS=0 turns this report off.",
-      static_cast<double>(stall_limit) / second, who, quoted(stall.pool),
-      describe(&Stall::is_blocking, false), describe(&Stall::is_held_up, false)));
+      who, quoted(stall.pool), stall.on_lock ? "waited for a lock" : "kept ready fibers waiting",
+      static_cast<double>(stall_limit) / second, describe(&Stall::is_blocking),
+      stall.on_lock ? ", or holding the lock" : "", describe(&Stall::is_held_up)));
 }
 
 // Reading debug information is slow, and takes the loader's lock, which a stuck thread may hold.
@@ -116,7 +116,7 @@ struct Findings {
 void look_at(KnownPool& known, Nanos now, Findings& findings) {
   const Pool& pool = *known.pool;
   known.history.resize(pool.worker_count());
-  Stall stall{known.name, known.face, {}, false};
+  Stall stall{known.name, known.face, {}};
   bool is_news = false;
   std::size_t blocked = 0;
   for (std::size_t i = 0; i < known.history.size(); ++i) {
@@ -133,9 +133,11 @@ void look_at(KnownPool& known, Nanos now, Findings& findings) {
     const Worker& worker = pool.worker(i);
     WorkerHistory& history = known.history[i];
     const Thread* const thread = worker.thread();
-    const bool in_the_way =
-        history.blocked && thread != nullptr &&
-        (worker.keeps_work_waiting(*thread, now) || (stall.whole_pool && pool.has_injected()));
+    const bool blocks = history.blocked && thread != nullptr;
+    const bool on_lock = blocks && waits_for_lock(peek(thread->id));
+    const bool in_the_way = on_lock || (blocks && (worker.keeps_work_waiting(*thread, now) ||
+                                                   (stall.whole_pool && pool.has_injected())));
+    stall.on_lock |= on_lock;
     history.looks_in_the_way = in_the_way ? history.looks_in_the_way + 1 : 0;
     is_news |= history.looks_in_the_way > looks_per_limit && !history.reported;
     if (in_the_way || stall.whole_pool) stall.threads.push_back(thread);

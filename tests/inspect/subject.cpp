@@ -118,15 +118,28 @@ void stall_in_static_initialiser() {
   hang();
 }
 
-void stall_on_socket() {
-  static std::mutex mutex;
-  static auto listener = weft::net::TcpListener::bind("127.0.0.1", 0);
-  weft::global_scope().launch(solo() + Name{"holder"}, [] {
-    const std::lock_guard lock{mutex};
-    listener.accept();
+/// No fiber is ever ready to run again.
+template <void (*Guarded)(void (*)())>
+void stall_on_own_child() {
+  weft::global_scope().launch(Name{"holder"}, [] {
+    Guarded([] { weft::spawn(Name{"taker"}, [] { Guarded([] {}); }).await(); });
   });
-  weft::global_scope().launch(solo() + Name{"taker"}, [] { take_the_lock(mutex); });
-  wait_until_dump_has("\"taker\" on solo: running");
+  hang();
+}
+
+void under_mutex(void (*code)()) {
+  static std::mutex mutex;
+  const std::lock_guard lock{mutex};
+  code();
+}
+
+void in_initialiser(void (*code)()) { [[maybe_unused]] static const bool done = (code(), true); }
+
+void stall_on_socket() {
+  static auto listener = weft::net::TcpListener::bind("127.0.0.1", 0);
+  weft::global_scope().launch(solo() + Name{"acceptor"}, [] { listener.accept(); });
+  weft::global_scope().launch(solo() + Name{"blocker"}, [] { pause(); });
+  wait_until_dump_has("\"blocker\" on solo: running");
   const auto client = weft::net::TcpStream::connect("127.0.0.1", listener.port());
   hang();
 }
@@ -197,6 +210,8 @@ int main(int, char** arguments) try {
       {"mutex", [] { stall_on_mutex({}); }},
       {"migrating", [] { stall_on_mutex(weft::Migrating{}); }},
       {"socket", stall_on_socket},
+      {"child-mutex", stall_on_own_child<under_mutex>},
+      {"child-static", stall_on_own_child<in_initialiser>},
       {"static", stall_in_static_initialiser},
       {"blocking", [] { hold_up(solo(), [] { block(), block(); }); }},
       {"harmless", harmless},

@@ -16,6 +16,7 @@ from typing import Any
 
 GROUP, SUBJECT, GDB_SCRIPT, *EMULATOR = sys.argv[1:]
 UNOPTIMISED = SUBJECT + "_unoptimised"
+UNDER_TSAN = b"__tsan_init" in Path(SUBJECT).read_bytes()
 AWKWARD_NAME = 'a "quoted" \\ name\nin two lines: grüß 繊維 🧵'
 STRING = r'"(?:[^"\\\n]|\\.)*"'
 Event = dict[str, Any]
@@ -83,11 +84,11 @@ class Reports(Scenes):
     def assert_stall(self, scene: str, blocking: str, held_up: str, workers: str = "2") -> None:
         self.start_hanging(scene, WEFT_STALL_MS="150", WEFT_WORKERS=workers)
         report = self.wait_for("turns this report off")
-        self.assert_in_order(report, "stall", "Blocking:", f'"{blocking}"', "Held up:",
+        self.assert_in_order(report, "stall", "Blocking:", f'"{blocking}"', "Held up",
                              f'"{held_up}"', "io()", "weft::Mutex")
 
     def test_a_std_mutex_held_across_a_wait_is_reported(self) -> None:
-        for scene, workers in ("mutex", "1"), ("mutex", "8"), ("migrating", "2"), ("socket", "1"):
+        for scene, workers in ("mutex", "1"), ("mutex", "8"), ("migrating", "2"):
             with self.subTest(scene=scene, workers=workers):
                 self.assert_stall(scene, "taker", "holder", workers)
         if not EMULATOR:
@@ -95,6 +96,15 @@ class Reports(Scenes):
 
     def test_a_wait_in_a_static_initialiser_is_reported(self) -> None:
         self.assert_stall("static", "second", "first")
+
+    def test_a_fiber_whose_socket_is_ready_counts_as_held_up(self) -> None:
+        self.assert_stall("socket", "blocker", "acceptor")
+
+    def test_a_deadlock_on_a_lock_is_reported_though_no_fiber_is_ready(self) -> None:
+        if EMULATOR or UNDER_TSAN:
+            self.skipTest("the thread does not wait in the C library's own way")
+        for scene in "child-mutex", "child-static":
+            self.assert_stall(scene, "taker", "holder")
 
     def test_a_stall_is_reported_once(self) -> None:
         self.assertEqual(self.finish("blocking", WEFT_STALL_MS="90").count("weft: stall"), 1)
