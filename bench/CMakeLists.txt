@@ -2,6 +2,9 @@ find_package(benchmark CONFIG QUIET)
 find_package(TBB CONFIG QUIET)
 find_package(Boost CONFIG QUIET OPTIONAL_COMPONENTS fiber)
 
+# In a unity build, GCC warns about every coroutine template that uses a file-local type.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+
 # The programs that run.py compares. All take a workload's name and a number of workers.
 add_custom_target(workloads)
 add_library(harness OBJECT harness.cpp)

@@ -50,8 +50,9 @@ std::string chart_script(const Table& table, const Setting& setting) {
         "$data index {} using 1:2 with linespoints lw 2 dt {} pt {} ps 1.2 lc rgb '{}' title {:?}",
         index, stackless ? 2 : 1, (stackless ? 6 : 7) + (scheduled ? 2 : 0), variant->colour,
         variant->label));
-    plots.push_back(fmt::format("$data index {} with yerrorbars pt 0 lc rgb '{}' notitle", index,
-                                variant->colour));
+    plots.push_back(
+        fmt::format("$data index {} using 1:3:(0):($4-$3) with vectors nohead lc rgb '{}' notitle",
+                    index, variant->colour));
   }
   return fmt::format(
       R"($data << END
@@ -68,7 +69,6 @@ set xtics ({ticks}) nomirror
 set ytics nomirror
 set xrange [{first}/1.15:{last}*1.15]
 set yrange [{bottom}:{top}]
-set pointintervalbox 0
 set grid lt 1 lc rgb '#e4e4e4'
 set border 3
 set key outside right top Left reverse
@@ -77,7 +77,7 @@ plot {plots}
       fmt::arg("data", data), fmt::arg("bottom", bottom), fmt::arg("top", top),
       fmt::arg("id", experiment.id), fmt::arg("title", experiment.title),
       fmt::arg("x", experiment.size_name),
-      fmt::arg("y", fmt::format("{} (lower is better)", experiment.unit)),
+      fmt::arg("y", fmt::format("{}; lower is better", experiment.unit)),
       fmt::arg(
           "note",
           fmt::format("Solid: stackful. Dashed: stackless. Median and range of {} runs. {}, {}",

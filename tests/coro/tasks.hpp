@@ -18,6 +18,8 @@
 
 namespace weft::test {
 
+WEFT_BEGIN_COROUTINE_TEMPLATES
+
 /// What outcome_of() says of awaiting the Task that `code` returns.
 template <class F>
 Task<std::string> awaited_outcome(F code) {
@@ -31,6 +33,8 @@ Task<std::string> awaited_outcome(F code) {
     if (error) std::rethrow_exception(error);
   });
 }
+
+WEFT_END_COROUTINE_TEMPLATES
 
 inline Task<> log_when_unwound(Log& log, const char* word) {
   const auto note = on_exit([&] { log(word); });

@@ -19,6 +19,7 @@
 namespace weft {
 
 namespace detail {
+WEFT_BEGIN_COROUTINE_TEMPLATES
 
 /// `call` either leaves a Frame that will fill `result`, or fills `result` itself.
 struct BlockCode {
@@ -99,6 +100,7 @@ Task<T> suspend_task(F setup, bool cancellable) {
   co_return result.take();
 }
 
+WEFT_END_COROUTINE_TEMPLATES
 }  // namespace detail
 
 namespace co {

@@ -14,6 +14,17 @@
 #include <weft/job/body.hpp>
 #include <weft/wait/operation.hpp>
 
+// GCC warns about a coroutine template in a header whenever it is given a file-local type, such as
+// a lambda. These go around such templates.
+#if defined(__clang__)
+#define WEFT_BEGIN_COROUTINE_TEMPLATES
+#define WEFT_END_COROUTINE_TEMPLATES
+#else
+#define WEFT_BEGIN_COROUTINE_TEMPLATES \
+  _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wsubobject-linkage\"")
+#define WEFT_END_COROUTINE_TEMPLATES _Pragma("GCC diagnostic pop")
+#endif
+
 namespace weft::detail {
 
 /// Why a Task has suspended.

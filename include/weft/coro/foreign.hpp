@@ -12,6 +12,7 @@
 namespace weft {
 
 namespace detail {
+WEFT_BEGIN_COROUTINE_TEMPLATES
 
 template <class A>
 decltype(auto) awaiter_of(A&& awaitable) {
@@ -142,6 +143,7 @@ class GlobalAwaiter {
   bool returned_ = false;
 };
 
+WEFT_END_COROUTINE_TEMPLATES
 }  // namespace detail
 
 /// Waits, on a fiber or a plain thread, for anything that a Task can `co_await`, and gives the

@@ -14,6 +14,7 @@
 namespace weft {
 
 namespace detail {
+WEFT_BEGIN_COROUTINE_TEMPLATES
 
 template <class Guard>
 struct LockWait : OperationWait {
@@ -40,6 +41,7 @@ Task<> wait_until_ready(ConditionVariable& condition, Mutex& mutex, P ready) {
   }
 }
 
+WEFT_END_COROUTINE_TEMPLATES
 }  // namespace detail
 
 namespace co {
