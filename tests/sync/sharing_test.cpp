@@ -7,6 +7,7 @@
 #include <weft/net.hpp>
 #include <weft/sync/channel.hpp>
 #include <weft/sync/event.hpp>
+#include <weft/sync/semaphore.hpp>
 
 #include "support/fibers.hpp"
 
@@ -33,20 +34,21 @@ TEST(Sharing, ConsumersThatBeganByWaitingUseEveryWorker) {
   for (const Context& kind : {Context{Pinned{}}, Context{Migrating{}}}) {
     ThreadPool pool{{.core_threads = 2}};
     Channel<int> work;
-    Latch started{consumers};
+    Semaphore started{0};
     std::atomic<int> working{0};
     run(pool + kind, [&] {
       scope([&](Scope& s) {
         for (int i = 0; i < consumers; ++i) {
           s.launch([&] {
-            started.count_down();
+            started.release();
             work.receive();
             ++working;
             EXPECT_TRUE(hold_thread_until([&] { return working >= 2; }));
           });
+          // One at a time: a worker that the kernel preempts looks stuck, and is given none.
+          started.acquire();
+          sleep_for(1ms);
         }
-        started.wait();
-        sleep_for(5ms);
         work.close();
       });
     });
