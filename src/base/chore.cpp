@@ -15,6 +15,9 @@ namespace {
 constinit thread_local bool serves_chores = false;
 }  // namespace
 
+/// Gives the thread its state, which chores need where they cannot throw. fiber/ defines it.
+bool try_attach_thread() noexcept;
+
 class ChoreThread {
  public:
   void schedule(Chore& chore, Nanos when) {
@@ -41,6 +44,7 @@ class ChoreThread {
 
  private:
   void serve() {
+    for (Backoff backoff; !try_attach_thread();) backoff.pause();
     serves_chores = true;
     std::unique_lock lock{mutex_};
     while (true) {

@@ -13,7 +13,7 @@ namespace detail {
 
 class Limiter {
  public:
-  Limiter(Dispatcher& base, std::size_t limit) noexcept : base_{base}, limit_{limit} {}
+  Limiter(Dispatcher& base, std::size_t limit) : base_{base}, limit_{limit} {}
 
   void enter(Runnable& runnable) {
     Thread& thread = this_thread();

@@ -104,6 +104,7 @@ Parker* Pool::call(Worker& sleeper) noexcept {
 }
 
 Worker* Pool::try_start_thread() noexcept {
+  if (threads_.get() == 0) return nullptr;  // a late retry must not revive a pool that has drained
   if (!has_vacancy() || monotonic_now() < next_thread_attempt_) return nullptr;
   const ErrnoKeeper keeper;
   try {

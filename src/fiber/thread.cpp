@@ -80,6 +80,15 @@ void attach_thread(Thread& reserved) noexcept {
   return thread;
 }
 
+bool try_attach_thread() noexcept {
+  try {
+    attach_thread();
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+}
+
 [[gnu::noinline]] Thread& this_thread() {
   Thread* thread = &this_thread_on_entry();
   asm volatile("" : "+r"(thread));  // or two calls would count as pure, and be merged

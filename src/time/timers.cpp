@@ -28,11 +28,6 @@ class TimerBackstop final : public Chore {
   bool finish() noexcept override { return visit(monotonic_now(), true) == never; }
 
   Nanos visit(Nanos now, bool regardless) noexcept {
-    try {
-      this_thread();
-    } catch (const std::bad_alloc&) {
-      return now + millisecond;
-    }
     Nanos due = never;
     for (ThreadTimers* timers = all_.load(acquire); timers != nullptr; timers = timers->next) {
       due = std::min(due, timers->watched.back_up(this_thread(), now, regardless));

@@ -67,10 +67,10 @@ Mischief::Mischief(Random& random) {
   slow_lines = random.below(line_classes);
   delay.odds = random.one_in(4) ? 0 : 4U << random.below(6);
   const unsigned failure = random.below(8);
-  failing = failure < 3;
+  failing = failure < 4;
   mapping.odds = failure == 0 ? 2 : 0;
   thread_creation.odds = failure == 1 ? 2 : 0;
-  allocation.odds = failure == 2 ? 4U << random.below(7) : 0;
+  allocation.odds = failure == 2 || failure == 3 ? 4U << random.below(7) : 0;
 }
 
 Mischief::~Mischief() {
