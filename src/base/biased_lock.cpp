@@ -21,6 +21,8 @@ constexpr Nanos lasting = 100 * microsecond;
 constexpr Nanos longest_penalty = 4 * millisecond;
 // A thread that takes locks less often than this would save less than a heavy fence costs.
 constexpr Nanos worthwhile_spin_interval = 100;
+// But once it has paid for many fences in atomic instructions, it may as well try.
+constexpr std::uint32_t most_slow_reviews = 64;
 
 // Any thread advances it, once for each resume. It orders nothing.
 std::atomic<Nanos> next_resume{0};
@@ -59,7 +61,9 @@ void Bias::resume_if_due() noexcept {
     resumed_at_ = 0;
   }
   const Nanos interval = (now - std::exchange(reviewed_at_, now)) / spins_between_reviews;
-  if (now < resume_at_ || interval > worthwhile_spin_interval) return;
+  if (now < resume_at_) return;
+  if (interval > worthwhile_spin_interval && ++slow_reviews_ < most_slow_reviews) return;
+  slow_reviews_ = 0;
   Nanos permit = next_resume.load(std::memory_order_relaxed);
   if (now < permit || !heavy_fence_available()) return;
   if (!next_resume.compare_exchange_strong(permit, now + between_resumes)) return;

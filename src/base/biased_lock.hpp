@@ -40,6 +40,7 @@ class Bias {
   // The owner's policy for resuming.
   std::uint32_t spins_until_review_ = 64;
   Nanos reviewed_at_ = 0;
+  std::uint32_t slow_reviews_ = 0;
   Nanos resumed_at_ = 0;
   Nanos resume_at_ = 0;
   Nanos penalty_ = 0;

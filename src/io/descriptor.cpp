@@ -4,8 +4,7 @@
 #include <cerrno>
 #include <weft/io/descriptor.hpp>
 
-#include "io/watch.hpp"
-#include "wait/wait.hpp"
+#include "io/call_kind.hpp"
 
 namespace weft {
 namespace detail {
@@ -16,14 +15,25 @@ template <short Events>
 Step poll_step(Call& call) noexcept {
   pollfd polled{.fd = call.handle.fd, .events = Events, .revents = 0};
   if (poll(&polled, 1, 0) < 0) return failed_step(call);
-  if ((polled.revents & POLLNVAL) != 0) call.error = closed_error();
+  if ((polled.revents & POLLNVAL) != 0) call.error = EBADF;
   return {.finished = polled.revents != 0, .blocked = polled.revents == 0};
 }
 
-constexpr CallKind readable_kind{watch_source("readable descriptor"), poll_step<POLLIN>,
-                                 Direction::in, "wait to read"};
-constexpr CallKind writable_kind{watch_source("writable descriptor"), poll_step<POLLOUT>,
-                                 Direction::out, "wait to write"};
+struct Readable {
+  static constexpr const char* name = "readable descriptor";
+  static constexpr const char* action = "wait to read";
+  static constexpr Direction direction = Direction::in;
+  static constexpr bool on_stream = false;
+  static constexpr auto step = poll_step<POLLIN>;
+};
+
+struct Writable {
+  static constexpr const char* name = "writable descriptor";
+  static constexpr const char* action = "wait to write";
+  static constexpr Direction direction = Direction::out;
+  static constexpr bool on_stream = false;
+  static constexpr auto step = poll_step<POLLOUT>;
+};
 
 VoidCall borrowing_call(const CallKind& kind, int fd, ErrorSink sink) noexcept {
   const Watch* const watch = Watch::find_or_make(fd);
@@ -33,25 +43,24 @@ VoidCall borrowing_call(const CallKind& kind, int fd, ErrorSink sink) noexcept {
 }  // namespace
 
 VoidCall readable_call(int fd, ErrorSink sink) noexcept {
-  return borrowing_call(readable_kind, fd, sink);
+  return borrowing_call(kind_of<Readable>, fd, sink);
 }
 
 VoidCall writable_call(int fd, ErrorSink sink) noexcept {
-  return borrowing_call(writable_kind, fd, sink);
+  return borrowing_call(kind_of<Writable>, fd, sink);
 }
 
 Operation Call::operation() noexcept { return {kind, this, nullptr, 0}; }
 
-bool Call::wait() {
-  Operation only = operation();
-  WaitNode node;
-  ManySources source{{&only, 1}, &node};
-  return detail::wait(*this_thread_on_entry().strand, source, Cancellable::yes) == 0;
+bool Call::wait() { return kind->wait(*this); }
+
+std::error_code Call::error_code() const noexcept {
+  return error < 0 ? IoError{-error} : std::error_code{error, std::system_category()};
 }
 
 void Call::abandon() noexcept { Watch::of(handle.fd).abandon(this_thread(), *this); }
 
-void Call::report() const { sink.report(error, kind->action); }
+void Call::report() const { sink.report(error_code(), kind->action); }
 
 }  // namespace detail
 

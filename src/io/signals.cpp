@@ -12,7 +12,7 @@
 #include <weft/io/signals.hpp>
 
 #include "base/immortal.hpp"
-#include "io/watch.hpp"
+#include "io/call_kind.hpp"
 
 namespace weft {
 namespace detail {
@@ -125,8 +125,13 @@ Step take_signal(Call& base) noexcept {
   return {.blocked = true};
 }
 
-constexpr CallKind signal_kind{watch_source("signal"), take_signal, Direction::in,
-                               "wait for a signal"};
+struct SignalArrival {
+  static constexpr const char* name = "signal";
+  static constexpr const char* action = "wait for a signal";
+  static constexpr Direction direction = Direction::in;
+  static constexpr bool on_stream = false;
+  static constexpr auto step = take_signal;
+};
 
 }  // namespace
 }  // namespace detail
@@ -147,7 +152,7 @@ SignalSet::~SignalSet() {
 }
 
 detail::SignalCall detail::signal_call(SignalSet& set, ErrorSink sink) noexcept {
-  return {{signal_kind, handle_of(set.bell_), sink}, set.slot_};
+  return {{kind_of<SignalArrival>, handle_of(set.bell_), sink}, set.slot_};
 }
 
 }  // namespace weft

@@ -21,8 +21,6 @@ constexpr std::array<std::uint32_t, 2> events_of_side{EPOLLIN | irregular_events
 // A descriptor that is always ready would never let the worker's other fibers run.
 constexpr std::uint16_t longest_streak = 64;
 
-Call& call_of(const Operation& operation) noexcept { return *static_cast<Call*>(operation.object); }
-
 // A node's scratch holds the timer of a call that pauses, or else its Place.
 template <class T>
 T& scratch_of(WaitNode& node) noexcept {
@@ -74,12 +72,10 @@ Reactor& reactor_for(Thread& thread, const Waiter& waiter) {
 
 [[gnu::noinline]] std::error_code last_error() noexcept { return {errno, std::system_category()}; }
 
-std::error_code closed_error() noexcept { return {EBADF, std::system_category()}; }
-
 Step failed_step(Call& call) noexcept {
-  const std::error_code error = last_error();
-  if (error.value() == EAGAIN) return {.blocked = true};
-  if (error.value() == EINTR) return {};
+  const int error = last_error().value();
+  if (error == EAGAIN) return {.blocked = true};
+  if (error == EINTR) return {};
   call.error = error;
   return {.finished = true};
 }
@@ -147,27 +143,27 @@ void Watch::end_use(Thread& thread) noexcept {
   --users_;
 }
 
-bool Watch::attempt(Thread& thread, Operation& operation) noexcept {
-  Call& call = call_of(operation);
-  if (call.finished) return true;
-  if (call.handle.fd < 0) return call.fail(closed_error());
+Watch::Use Watch::begin_step(Thread& thread, Call& call) noexcept {
+  if (!call.finished && call.handle.fd < 0) call.fail(EBADF);
+  if (call.finished) return {};
   Watch& watch = of(call.handle.fd);
-  std::uint32_t edges = 0;
-  if (watch.begin_step(thread, call, edges)) {
-    watch.end_step(thread, call, edges, call.kind->step(call));
+  const Locked locked{thread.bias, watch.lock_};
+  if (!watch.admits(thread, call)) return {};
+  ++watch.users_;
+  return {&watch, watch.side_of(call).edges};
+}
+
+bool Watch::turns_away(Call& call) const noexcept {
+  if (!is_current(call.handle)) {
+    call.fail(EBADF);
+  } else if (call.kind->on_stream && cut_short_) {
+    call.fail(encode(IoError::transfer_cut_short));
   }
   return call.finished;
 }
 
-std::error_code Watch::refusal(const Call& call) const noexcept {
-  if (!is_current(call.handle)) return closed_error();
-  if (call.kind->on_stream && cut_short_) return IoError::transfer_cut_short;
-  return {};
-}
-
-bool Watch::begin_step(Thread& thread, Call& call, std::uint32_t& edges) noexcept {
-  const Locked locked{thread.bias, lock_};
-  if (const std::error_code error = refusal(call)) return !call.fail(error);
+bool Watch::admits(Thread& thread, Call& call) noexcept {
+  if (turns_away(call)) return false;
   const CallKind& kind = *call.kind;
   Side& side = side_of(call);
   if (kind.on_stream && !call.has_turn) {
@@ -184,8 +180,6 @@ bool Watch::begin_step(Thread& thread, Call& call, std::uint32_t& edges) noexcep
       return false;
     }
   }
-  ++users_;
-  edges = side.edges;
   return true;
 }
 
@@ -229,7 +223,7 @@ bool Watch::add_waiter(Thread& thread, WaitNode& node, Call& call) {
   Reactor* target = &reactor_for(thread, *node.waiter);
   const Locked locked{thread.bias, lock_};
   Side& side = side_of(call);
-  if (refusal(call)) return false;
+  if (turns_away(call)) return false;
   if (call.kind->on_stream && side.taken && !call.has_turn) {
     line_up(node, side.queue, nullptr);
     return true;
@@ -246,7 +240,8 @@ bool Watch::add_waiter(Thread& thread, WaitNode& node, Call& call) {
   }
   fd_ = call.handle.fd;
   if (const int error = target == present ? 0 : move(thread, side, *target); error != 0) {
-    return !call.fail({error, std::system_category()});
+    call.fail(error);
+    return false;
   }
   const bool at_home = target == thread.reactor && node.waiter->sleep != Waiter::Sleep::travels;
   line_up(node, side.waiters, !at_home && target->takes_guests() ? target : nullptr);

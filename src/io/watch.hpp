@@ -22,14 +22,17 @@ struct Step {
   Nanos pause = 0;         // no edge will come, so try again after this long
 };
 
-/// A kind of call, as a source. Operation::object is the Call.
+/// A kind of call, as a source. See call_kind.hpp.
 struct CallKind : Source {
-  /// Makes one system call that does not block.
-  Step (*step)(Call&) noexcept;
+  bool (*wait)(Call&);
+  const char* action;
   Direction direction;
-  const char* action;      // completes "cannot ..."
-  bool on_stream = false;  // such calls take turns, so that their bytes do not interleave
+  bool on_stream;
 };
+
+inline Call& call_of(const Operation& operation) noexcept {
+  return *static_cast<Call*>(operation.object);
+}
 
 /// There is one for each descriptor number, and it is never freed, so a late event is harmless. All
 /// zero bytes are a number that no Descriptor owns.
@@ -52,8 +55,14 @@ class alignas(cache_line) Watch {
   bool try_use(Thread&, Handle) noexcept;
   void end_use(Thread&) noexcept;
 
-  // The source.
-  static bool attempt(Thread&, Operation&) noexcept;
+  struct Use {
+    Watch* watch = nullptr;  // null if the call has finished, or has to wait
+    std::uint32_t edges = 0;
+  };
+
+  // The source. Its attempt is a system call between the first two.
+  static Use begin_step(Thread&, Call&) noexcept;
+  void end_step(Thread&, Call&, std::uint32_t edges, Step) noexcept;
   static bool enlist(Thread&, WaitNode&);
   static void withdraw(Thread&, WaitNode&) noexcept;
   /// `call` has its turn, and will not finish.
@@ -83,12 +92,11 @@ class alignas(cache_line) Watch {
   Side& side_of(const Call& call) noexcept {
     return sides_[static_cast<std::size_t>(call.kind->direction)];
   }
-  bool begin_step(Thread&, Call&, std::uint32_t& edges) noexcept;
-  void end_step(Thread&, Call&, std::uint32_t edges, Step) noexcept;
   bool add_waiter(Thread&, WaitNode&, Call&);
 
   // The lock is held for these.
-  std::error_code refusal(const Call&) const noexcept;
+  bool turns_away(Call&) const noexcept;
+  bool admits(Thread&, Call&) noexcept;
   std::uint32_t events_at(const Reactor&) const noexcept;
   int move(Thread&, Side&, Reactor& target) noexcept;
   void unsubscribe(Side&) noexcept;
@@ -105,19 +113,8 @@ class alignas(cache_line) Watch {
   std::array<Side, 2> sides_;
 };
 
-/// The part of a CallKind that all have in common. `name` is what reports say a caller waits for.
-constexpr Source watch_source(const char* name) noexcept {
-  return {name,
-          Watch::attempt,
-          Watch::enlist,
-          Watch::withdraw,
-          begin_wait_in<Watch>,
-          end_wait_in<Watch>};
-}
-
 /// errno. It is not inlined, so that errno's address reaches no frame that may change threads.
 std::error_code last_error() noexcept;
-std::error_code closed_error() noexcept;
 
 /// The step of a system call that has just failed with errno.
 Step failed_step(Call&) noexcept;

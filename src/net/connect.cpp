@@ -4,9 +4,9 @@
 #include <weft/net/stream.hpp>
 
 #include "base/check.hpp"
+#include "io/call_kind.hpp"
 #include "net/socket.hpp"
 #include "time/alarm.hpp"
-#include "wait/wait.hpp"
 
 namespace weft {
 namespace detail {
@@ -20,26 +20,31 @@ Step connect_step(Call& base) noexcept {
   auto& call = static_cast<ConnectCall&>(base);
   const auto* const address = reinterpret_cast<const sockaddr*>(&call.address);
   if (connect(call.handle.fd, address, call.address_size) == 0) return {.finished = true};
-  const std::error_code error = last_error();
-  if (error.value() == EINPROGRESS || error.value() == EINTR) return {};  // on loopback, it is done
-  if (error.value() == EALREADY) return {.blocked = true};
-  if (error.value() == EAGAIN && call.address.ss_family == AF_UNIX) {
+  const int error = last_error().value();
+  if (error == EINPROGRESS || error == EINTR) return {};  // on loopback, it is done
+  if (error == EALREADY) return {.blocked = true};
+  if (error == EAGAIN && call.address.ss_family == AF_UNIX) {
     return {.pause = between_tries_at_full_backlog};
   }
-  if (error.value() != EISCONN) call.error = error;
+  if (error != EISCONN) call.error = error;
   return {.finished = true};
 }
 
-constexpr CallKind connect_kind{watch_source("connection"), connect_step, Direction::out,
-                                "connect"};
+struct Connect {
+  static constexpr const char* name = "connection";
+  static constexpr const char* action = "connect";
+  static constexpr Direction direction = Direction::out;
+  static constexpr bool on_stream = false;
+  static constexpr auto step = connect_step;
+};
 
 ConnectCall start_connecting(const sockaddr* address, socklen_t size, std::error_code error,
                              ErrorSink sink) noexcept {
-  ConnectCall call{{connect_kind, {}, sink}, {}, {}, size};
+  ConnectCall call{{kind_of<Connect>, {}, sink}, {}, {}, size};
   std::memcpy(&call.address, address, size);
   if (!error) call.socket = open_socket(call.address.ss_family, SOCK_STREAM, error);
   call.handle = handle_of(call.socket);
-  if (error) call.fail(error);
+  if (error) call.fail(error.value());
   return call;
 }
 
@@ -76,7 +81,7 @@ Descriptor connect_to_any(std::span<const net::Address> untried, std::error_code
     const auto ended =
         first_to_end(attempts, untried.empty() ? never : now_on(this_thread()) + head_start);
     if (ended == attempts.end()) continue;
-    if (!error || !ended->error) error = ended->error;
+    if (!error || ended->error == 0) error = ended->error_code();
     if (!error) return std::move(ended->socket);
     attempts.erase(ended);
   }
@@ -96,8 +101,9 @@ ConnectCall connect_call(std::string_view path, ErrorSink sink) noexcept {
 }
 
 Descriptor ConnectCall::result() {
-  if (!error) return std::move(socket);
-  sink.report(error, "connect to " + (address_size != 0 ? describe_target(*this) : "that path"));
+  if (error == 0) return std::move(socket);
+  sink.report(error_code(),
+              "connect to " + (address_size != 0 ? describe_target(*this) : "that path"));
   return {};
 }
 

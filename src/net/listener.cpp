@@ -6,6 +6,7 @@
 #include <weft/net/listener.hpp>
 
 #include "base/check.hpp"
+#include "io/call_kind.hpp"
 #include "net/socket.hpp"
 
 namespace weft {
@@ -37,17 +38,22 @@ Step accept_step(Call& base) noexcept {
     if (!std::exchange(call.has_paused, true)) return {.pause = pause_when_exhausted};
   }
   call.has_paused = false;
-  call.error = error;
+  call.error = error.value();
   return {.finished = true};
 }
 
-constexpr CallKind accept_kind{watch_source("socket accept"), accept_step, Direction::in,
-                               "accept a connection"};
+struct Accept {
+  static constexpr const char* name = "socket accept";
+  static constexpr const char* action = "accept a connection";
+  static constexpr Direction direction = Direction::in;
+  static constexpr bool on_stream = false;
+  static constexpr auto step = accept_step;
+};
 
 }  // namespace
 
 AcceptCall accept_call(const Descriptor& listener, ErrorSink sink) noexcept {
-  return {{accept_kind, handle_of(listener), sink}, {}};
+  return {{kind_of<Accept>, handle_of(listener), sink}, {}};
 }
 
 Descriptor prepare_listener(Descriptor socket) {

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <cerrno>
 #include <string_view>
 #include <weft/net/socket.hpp>
 
@@ -16,7 +17,7 @@ template <class F>
 bool use(const Descriptor& socket, ErrorSink sink, std::string_view action, F system_call) {
   const Handle handle = handle_of(socket);
   Thread& thread = this_thread();
-  std::error_code error = closed_error();
+  std::error_code error{EBADF, std::system_category()};
   if (handle.fd >= 0 && Watch::of(handle.fd).try_use(thread, handle)) {
     error = system_call(handle.fd) < 0 ? last_error() : std::error_code{};
     Watch::of(handle.fd).end_use(thread);

@@ -1,9 +1,13 @@
 #include <netinet/tcp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <weft/net/stream.hpp>
 
+#include "context/sanitizer.hpp"
+#include "io/call_kind.hpp"
 #include "net/socket.hpp"
 
 namespace weft {
@@ -14,14 +18,28 @@ constexpr int send_flags = MSG_DONTWAIT | MSG_NOSIGNAL;
 constexpr std::size_t most_pieces_at_once = 128;
 constexpr std::int64_t longest_keep_alive_seconds = 32'767;  // the kernel's limit
 
-Step read_step(Call& base) noexcept {
+// The C library's recv() and send() are cancellation points, which costs two atomic operations and
+// a return. Sanitizers have to see them, though.
+[[gnu::always_inline]] inline ssize_t receive_bytes(int fd, void* data, std::size_t size) noexcept {
+  if (under_sanitizer()) [[unlikely]]
+    return recv(fd, data, size, MSG_DONTWAIT);
+  return syscall(SYS_recvfrom, fd, data, size, MSG_DONTWAIT, nullptr, nullptr);
+}
+
+[[gnu::always_inline]] inline ssize_t send_bytes(int fd, net::ConstBuffer bytes) noexcept {
+  if (under_sanitizer()) [[unlikely]]
+    return send(fd, bytes.data, bytes.size, send_flags);
+  return syscall(SYS_sendto, fd, bytes.data, bytes.size, send_flags, nullptr, 0L);
+}
+
+[[gnu::always_inline]] inline Step read_step(Call& base) noexcept {
   auto& call = static_cast<ReadCall&>(base);
   const std::size_t wanted = call.buffer.size - call.done;
   if (wanted == 0) return {.finished = true};
-  const ssize_t got = recv(call.handle.fd, call.buffer.data + call.done, wanted, MSG_DONTWAIT);
+  const ssize_t got = receive_bytes(call.handle.fd, call.buffer.data + call.done, wanted);
   if (got < 0) return failed_step(call);
   if (got == 0) {
-    if (call.amount == Amount::all) call.error = IoError::end_of_stream;
+    if (call.amount == Amount::all) call.error = encode(IoError::end_of_stream);
     return {.finished = true};
   }
   call.done += static_cast<std::size_t>(got);
@@ -53,20 +71,30 @@ void advance(WriteCall& call, std::size_t sent) noexcept {
   call.first = {call.first.data + sent, call.first.size - sent};
 }
 
-Step write_step(Call& base) noexcept {
+[[gnu::always_inline]] inline Step write_step(Call& base) noexcept {
   auto& call = static_cast<WriteCall&>(base);
-  const ssize_t sent = call.rest.empty()
-                           ? send(call.handle.fd, call.first.data, call.first.size, send_flags)
-                           : send_pieces(call);
+  const ssize_t sent =
+      call.rest.empty() ? send_bytes(call.handle.fd, call.first) : send_pieces(call);
   if (sent < 0) return failed_step(call);
   advance(call, static_cast<std::size_t>(sent));
   return {.finished = call.first.size == 0 || call.amount == Amount::some};
 }
 
-constexpr CallKind read_kind{watch_source("socket read"), read_step, Direction::in,
-                             "read from a socket", true};
-constexpr CallKind write_kind{watch_source("socket write"), write_step, Direction::out,
-                              "write to a socket", true};
+struct StreamRead {
+  static constexpr const char* name = "socket read";
+  static constexpr const char* action = "read from a socket";
+  static constexpr Direction direction = Direction::in;
+  static constexpr bool on_stream = true;
+  static constexpr auto step = read_step;
+};
+
+struct StreamWrite {
+  static constexpr const char* name = "socket write";
+  static constexpr const char* action = "write to a socket";
+  static constexpr Direction direction = Direction::out;
+  static constexpr bool on_stream = true;
+  static constexpr auto step = write_step;
+};
 
 void shut_down(const Descriptor& socket, int how, ErrorSink sink) {
   use(socket, sink, "shut a socket down", [&](int fd) { return ::shutdown(fd, how); });
@@ -76,7 +104,7 @@ void shut_down(const Descriptor& socket, int how, ErrorSink sink) {
 
 ReadCall read_call(net::Stream& stream, net::MutableBuffer buffer, Amount amount,
                    ErrorSink sink) noexcept {
-  ReadCall call{{read_kind, handle_of(stream), sink}, buffer, amount};
+  ReadCall call{{kind_of<StreamRead>, handle_of(stream), sink}, buffer, amount};
   // A read from a Unix socket also stops short where descriptors or credentials were passed.
   call.trusts_edges = stream.is_tcp_ && buffer.size != 0;
   return call;
@@ -85,7 +113,7 @@ ReadCall read_call(net::Stream& stream, net::MutableBuffer buffer, Amount amount
 WriteCall write_call(net::Stream& stream, net::ConstBuffer first,
                      std::span<const net::ConstBuffer> rest, Amount amount,
                      ErrorSink sink) noexcept {
-  return {{write_kind, handle_of(stream), sink}, first, rest, amount};
+  return {{kind_of<StreamWrite>, handle_of(stream), sink}, first, rest, amount};
 }
 
 }  // namespace detail

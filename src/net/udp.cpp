@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <weft/net/udp.hpp>
 
+#include "io/call_kind.hpp"
 #include "net/socket.hpp"
 
 namespace weft {
@@ -30,21 +31,32 @@ Step send_to_step(Call& base) noexcept {
   return sent < 0 ? failed_step(call) : Step{.finished = true};
 }
 
-constexpr CallKind receive_from_kind{watch_source("datagram receive"), receive_from_step,
-                                     Direction::in, "receive a datagram"};
-constexpr CallKind send_to_kind{watch_source("datagram send"), send_to_step, Direction::out,
-                                "send a datagram"};
+struct DatagramReceive {
+  static constexpr const char* name = "datagram receive";
+  static constexpr const char* action = "receive a datagram";
+  static constexpr Direction direction = Direction::in;
+  static constexpr bool on_stream = false;
+  static constexpr auto step = receive_from_step;
+};
+
+struct DatagramSend {
+  static constexpr const char* name = "datagram send";
+  static constexpr const char* action = "send a datagram";
+  static constexpr Direction direction = Direction::out;
+  static constexpr bool on_stream = false;
+  static constexpr auto step = send_to_step;
+};
 
 }  // namespace
 
 ReceiveFromCall receive_from_call(const Descriptor& socket, net::MutableBuffer buffer,
                                   ErrorSink sink) noexcept {
-  return {{receive_from_kind, handle_of(socket), sink}, buffer, {}};
+  return {{kind_of<DatagramReceive>, handle_of(socket), sink}, buffer, {}};
 }
 
 SendToCall send_to_call(const Descriptor& socket, net::ConstBuffer bytes,
                         const net::Address& receiver, ErrorSink sink) noexcept {
-  return {{send_to_kind, handle_of(socket), sink}, bytes, receiver};
+  return {{kind_of<DatagramSend>, handle_of(socket), sink}, bytes, receiver};
 }
 
 }  // namespace detail

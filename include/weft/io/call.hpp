@@ -20,6 +20,8 @@ struct Handle {
 
 struct CallKind;
 
+constexpr int encode(IoError error) noexcept { return -static_cast<int>(error); }
+
 /// A system call that is repeated until it no longer would block. Each kind derives from it, and
 /// adds its arguments and a result().
 struct WEFT_API Call {
@@ -35,21 +37,21 @@ struct WEFT_API Call {
   /// Returns false if the caller is cancelled.
   WEFT_HOT_API bool wait();
 
-  /// Always returns true.
-  bool fail(std::error_code cause) noexcept {
+  void fail(int cause) noexcept {
     error = cause;
-    return finished = true;
+    finished = true;
   }
   /// Returns whether it succeeded, unless that throws.
   bool check() const {
-    if (error) report();
-    return !error;
+    if (error != 0) report();
+    return error == 0;
   }
+  std::error_code error_code() const noexcept;
 
   const CallKind* kind;
   Handle handle;
   ErrorSink sink;
-  std::error_code error;
+  int error = 0;              // an errno value, or an encoded IoError
   std::size_t done = 0;       // bytes
   std::int64_t pause = 0;     // nanoseconds until the next try, if no edge is to be waited for
   bool will_wait = true;      // false in a select, which has to know whether it is ready right now
@@ -79,7 +81,7 @@ class CallClause {
   Operation operation() noexcept {
     call_.finished = false;
     call_.done = 0;
-    call_.error.clear();
+    call_.error = 0;
     return call_.operation();
   }
 

@@ -1,0 +1,41 @@
+// Turning one system call into a source.
+//
+// A kind of call is a type with these static members:
+//
+//   name        what reports say that the caller waits for
+//   action      completes "cannot ..." in an error's message
+//   direction   which edges it waits for
+//   on_stream   whether such calls take turns, so that their bytes do not interleave
+//   step(call)  makes one system call that does not block, and returns a Step
+#pragma once
+
+#include "io/watch.hpp"
+#include "wait/wait.hpp"
+
+namespace weft::detail {
+
+// Every return that follows a system call is mispredicted, so each kind gets a wait of its own,
+// with its step inlined.
+template <class Kind>
+struct CallSource : Kind {
+  [[gnu::always_inline]] static bool attempt(Thread& thread, Operation& operation) noexcept {
+    Call& call = call_of(operation);
+    if (const Watch::Use use = Watch::begin_step(thread, call); use.watch != nullptr) {
+      use.watch->end_step(thread, call, use.edges, Kind::step(call));
+    }
+    return call.finished;
+  }
+  static constexpr auto enlist = Watch::enlist;
+  static constexpr auto withdraw = Watch::withdraw;
+
+  [[gnu::noinline]] static bool wait(Call& call) {
+    Operation operation{nullptr, &call, nullptr, 0};
+    return wait_for<CallSource>(this_thread_on_entry(), operation);
+  }
+};
+
+template <class Kind>
+inline constexpr CallKind kind_of{source_of<CallSource<Kind>>, CallSource<Kind>::wait, Kind::action,
+                                  Kind::direction, Kind::on_stream};
+
+}  // namespace weft::detail
