@@ -210,19 +210,21 @@ void Reactor::narrow(int fd, std::uint32_t events, Watch& watch) noexcept {
 void Reactor::wait(Nanos deadline) noexcept {
   const ErrnoKeeper keeper;
   asleep_.store(true, relaxed);
-  collected_ = collect_until(epoll_, events_, deadline);
+  collected_ = collect_until(epoll_, events_, doubts.empty() ? deadline : 0);
   polls_.add();
   asleep_.store(false, seq_cst);
   if (needs_backstop()) arm_backstop();
 }
 
 void Reactor::deliver() noexcept {
-  notify_watches(std::span{events_}.first(std::exchange(collected_, 0)));
+  const std::size_t count = std::exchange(collected_, 0);
+  notify_watches(std::span{events_}.first(count));
+  if (!doubts.empty()) doubts.settle(this_thread(), count != 0);
 }
 
 // The thread is awake, so a ring that this swallows was meant for a sleep that is over.
 void Reactor::poll() noexcept {
-  if (watches_.get() == 0) return;
+  if (watches_.get() == 0 && doubts.empty()) return;
   polls_.add();
   collected_ = collect(epoll_, events_, 0);
   deliver();

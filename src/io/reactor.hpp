@@ -16,6 +16,7 @@
 
 #include "base/counter.hpp"
 #include "fiber/thread.hpp"
+#include "io/doubts.hpp"
 
 namespace weft::detail {
 
@@ -46,6 +47,8 @@ class Reactor final : public Poller {
   void poll() noexcept override;
   void interrupt() noexcept override;
   void close() noexcept override;
+
+  Doubts doubts;  // of its own thread
 
  private:
   friend class Reactors;

@@ -21,6 +21,8 @@ constexpr std::array<std::uint32_t, 2> events_of_side{EPOLLIN | irregular_events
 // A descriptor that is always ready would never let the worker's other fibers run.
 constexpr std::uint16_t longest_streak = 64;
 
+constexpr std::uint8_t eager_reads_after_leftovers = 64;
+
 // A node's scratch holds the timer of a call that pauses, or else its Place.
 template <class T>
 T& scratch_of(WaitNode& node) noexcept {
@@ -95,7 +97,7 @@ void Watch::Side::pass_turn(WakeList& woken) noexcept {
 
 void Watch::begin_generation(WakeList& woken) noexcept {
   generation_.add();
-  streak_ = 0;
+  streak_ = eager_reads_ = 0;
   owned_ = cut_short_ = irregular_ = false;
   for (Side& side : sides_) {
     unsubscribe(side);
@@ -150,7 +152,7 @@ Watch::Use Watch::begin_step(Thread& thread, Call& call) noexcept {
   const Locked locked{thread.bias, watch.lock_};
   if (!watch.admits(thread, call)) return {};
   ++watch.users_;
-  return {&watch, watch.side_of(call).edges};
+  return {&watch, watch.side_of(call).edges.get()};
 }
 
 bool Watch::turns_away(Call& call) const noexcept {
@@ -171,15 +173,30 @@ bool Watch::admits(Thread& thread, Call& call) noexcept {
     side.taken = call.has_turn = true;
   }
   if (call.will_wait) {
-    // The next edge comes to this very thread, so asking now would only cost an EAGAIN.
-    const bool hears_edges = thread.reactor != nullptr && side.reactor.get() == thread.reactor;
-    if (call.trusts_edges && hears_edges && !side.may_be_ready()) return false;
+    if (call.trusts_edges && awaits_edge(thread, side)) return false;
     if (++streak_ > longest_streak && !thread.strand->is_thread()) {
       streak_ = 0;
       call.pause = 1;
       return false;
     }
   }
+  return true;
+}
+
+// Whether a read should wait without asking the kernel, which would only say EAGAIN.
+bool Watch::awaits_edge(Thread& thread, Side& side) noexcept {
+  if (thread.reactor == nullptr || side.reactor.get() != thread.reactor) return false;
+  if (!side.may_be_ready()) return true;
+  const std::uint32_t edges = side.edges.get();
+  const bool expects_reply = wrote_last_ && edges == edges_at_last_read_ && !irregular_;
+  // Nobody settles a stuck worker's doubts, so only its pinned fibers may depend on them.
+  if (!expects_reply || thread.strand->waiter.sleep != Waiter::Sleep::stays) return false;
+  if (eager_reads_ != 0) {
+    --eager_reads_;
+    return false;
+  }
+  if (!thread.reactor->doubts.add(*this, fd_, edges)) return false;
+  side.exhausted_at = edges;
   return true;
 }
 
@@ -195,7 +212,9 @@ void Watch::end_step(Thread& thread, Call& call, std::uint32_t edges, Step step)
   // An edge that came during the system call still counts. So does an earlier one that brought both
   // data and the end of the stream, since a read that takes the data does not report the end.
   const bool exhausted = step.blocked || (step.ran_short && call.trusts_edges && !irregular_);
-  side.exhausted_at = exhausted ? edges : side.edges - 1;
+  side.exhausted_at = exhausted ? edges : side.edges.get() - 1;
+  wrote_last_ = call.kind->direction == Direction::out;
+  if (!wrote_last_) edges_at_last_read_ = edges;
   if (call.has_turn && (call.finished || !call.will_wait)) {
     call.has_turn = false;
     side.pass_turn(woken);
@@ -268,9 +287,15 @@ void Watch::notify(Thread& thread, std::uint32_t events) noexcept {
   irregular_ |= (events & (irregular_events | failure_events)) != 0;
   for (std::size_t i = 0; i < sides_.size(); ++i) {
     if ((events & (events_of_side[i] | failure_events)) == 0) continue;
-    ++sides_[i].edges;
+    sides_[i].edges.add();
     sides_[i].wake_all(woken);
   }
+}
+
+void Watch::notify_of_leftovers(Thread& thread) noexcept {
+  notify(thread, EPOLLIN);
+  const Locked locked{thread.bias, lock_};
+  eager_reads_ = eager_reads_after_leftovers;
 }
 
 std::uint32_t Watch::events_at(const Reactor& reactor) const noexcept {

@@ -70,13 +70,16 @@ class alignas(cache_line) Watch {
 
   // For reactors.
   void notify(Thread&, std::uint32_t events) noexcept;
+  /// A read that was put off would have found something.
+  void notify_of_leftovers(Thread&) noexcept;
+  std::uint32_t read_edges() const noexcept { return sides_.front().edges.get(); }
   /// Has the waiters of a closed reactor enlist again.
   static void evict_all(Thread&, Reactor&) noexcept;
   static void forget_all_reactors() noexcept;
 
  private:
   struct Side {
-    bool may_be_ready() const noexcept { return edges != exhausted_at; }
+    bool may_be_ready() const noexcept { return edges.get() != exhausted_at; }
     void wake_all(WakeList&) const noexcept;
     void pass_turn(WakeList&) noexcept;
 
@@ -84,7 +87,7 @@ class alignas(cache_line) Watch {
     List<WaitNode> waiters;     // for an edge
     List<WaitNode> queue;       // for their turn
     Counter<Reactor*> reactor;  // where its edges arrive
-    std::uint32_t edges;
+    Counter<std::uint32_t> edges;
     std::uint32_t exhausted_at;  // `edges` before the last call that left nothing to do
     bool taken;                  // a call on a stream has its turn
   };
@@ -97,6 +100,7 @@ class alignas(cache_line) Watch {
   // The lock is held for these.
   bool turns_away(Call&) const noexcept;
   bool admits(Thread&, Call&) noexcept;
+  bool awaits_edge(Thread&, Side&) noexcept;
   std::uint32_t events_at(const Reactor&) const noexcept;
   int move(Thread&, Side&, Reactor& target) noexcept;
   void unsubscribe(Side&) noexcept;
@@ -105,8 +109,11 @@ class alignas(cache_line) Watch {
   BiasedLock lock_;  // guards all writes
   Counter<std::uint32_t> generation_;
   int fd_;
-  std::uint32_t users_;   // system calls in progress
-  std::uint16_t streak_;  // steps since anybody had to wait
+  std::uint32_t users_;  // system calls in progress
+  std::uint32_t edges_at_last_read_;
+  std::uint16_t streak_;      // steps since anybody had to wait
+  std::uint8_t eager_reads_;  // how many more must not be put off, after a wrong guess
+  bool wrote_last_;
   bool owned_;
   bool cut_short_;
   bool irregular_;  // an end, an error or urgent data has come: short reads prove nothing

@@ -152,6 +152,20 @@ TEST(Tcp, DataAndTheEndMayComeAsOneEdge) {
   });
 }
 
+TEST(Tcp, RequestsThatCameAsOneEdgeAreAllRead) {
+  ThreadPool one{{.core_threads = 1}};
+  run(one, [] {
+    Connection link;
+    const std::string requests = pattern(200);
+    auto server = spawn([&] {
+      for (std::size_t i = 0; i < requests.size(); ++i) link.far.write_all(read_text(link.far, 1));
+    });
+    sleep_for(1ms);
+    link.near.write_all(requests);
+    EXPECT_TRUE(read_text(link.near, requests.size()) == requests);
+  });
+}
+
 TEST(Tcp, AReadThatStopsAtUrgentDataLosesNoEdge) {
   ThreadPool one{{.core_threads = 1}};
   run(one, [] {
