@@ -207,10 +207,10 @@ long task_launches(long count) {
 
 void add_job(Cases& cases, const Experiment& experiment, const Variant& variant, auto body,
              long size = 1) {
-  const Subject subject = [=](long count) {
+  const auto subject = [=](long count) {
     check(weft::spawn(on_one_worker(), [=] { return body(count); }).await() == count * size);
   };
-  cases.push_back({&experiment, &variant, size, [subject] { return subject; }});
+  cases.push_back({&experiment, &variant, size, [subject] { return Subject{subject}; }});
 }
 
 }  // namespace

@@ -124,8 +124,8 @@ long coroutine_descents(long count, long depth) {
 
 void add_descents(Cases& cases, const Variant& variant, long (*descents)(long, long)) {
   for (const long depth : depths) {
-    const Subject subject = [=](long count) { check(descents(count, depth) == count * depth); };
-    cases.push_back({&experiments::calls, &variant, depth, [subject] { return subject; }});
+    const auto subject = [=](long count) { check(descents(count, depth) == count * depth); };
+    cases.push_back({&experiments::calls, &variant, depth, [subject] { return Subject{subject}; }});
   }
 }
 
