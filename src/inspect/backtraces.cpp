@@ -18,7 +18,7 @@ bool contains(std::string_view text, std::string_view part) {
 
 /// Without its return type, template arguments and parameters, which can fill a screen.
 std::string short_name(std::string_view name) {
-  constexpr std::string_view noise[] = {"(anonymous namespace)::", " const"};
+  constexpr std::string_view noise[] = {"(anonymous namespace)::", " const", "[abi:cxx11]"};
   constexpr std::string_view call_operator = "operator()";
   const std::string_view whole = name.substr(0, name.find(" [clone "));
   std::string brief;

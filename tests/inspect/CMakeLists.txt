@@ -12,7 +12,7 @@ if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
 endif()
 foreach(group IN LISTS groups)
   string(TOLOWER ${group} name)
-  add_test(NAME inspect_${name}_tests.2 COMMAND Python3::Interpreter
+  add_test(NAME inspect_${name}_tests.2 COMMAND ${Python3_EXECUTABLE}
     ${CMAKE_CURRENT_SOURCE_DIR}/tools_test.py ${group} $<TARGET_FILE:inspect_subject>
     ${PROJECT_SOURCE_DIR}/src/inspect/weft-gdb.py ${CMAKE_CROSSCOMPILING_EMULATOR})
   set_tests_properties(inspect_${name}_tests.2 PROPERTIES ENVIRONMENT WEFT_WORKERS=2 TIMEOUT 120)

@@ -195,9 +195,9 @@ void flood() {
 
 void use_stack() {
   weft::run(Name{"deep"}, [] {
-    volatile char buffer[40 * 1024];
+    char buffer[40 * 1024];
     buffer[0] = 1;
-    static_cast<void>(buffer[0]);
+    asm volatile("" : : "r"(buffer) : "memory");
   });
 }
 

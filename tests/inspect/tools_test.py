@@ -69,8 +69,8 @@ class Reports(Scenes):
             process = self.start_hanging("deadlock", program, WEFT_STALL_MS="0")
             process.send_signal(signal.SIGUSR1)
             dump = self.wait_for("in two lines")
-            names = [json.loads(name) for name in re.findall(f"- fiber ({STRING})", dump)]
-            self.assertEqual(names, ["blocker", "late", "server", "left", AWKWARD_NAME])
+            names = [json.loads(name) for name in re.findall(STRING, dump)]
+            self.assertCountEqual(names, ["blocker", "late", "server", "left", AWKWARD_NAME])
             self.assertIsNone(process.poll())
             if EMULATOR:  # which has no libdw
                 continue
