@@ -138,23 +138,27 @@ auto asio_value(Values&&... values) {
   }
 }
 
+inline void report_asio_error(UseFiber token, bool undisturbed, boost::system::error_code error) {
+  if (!undisturbed && error == boost::asio::error::operation_aborted) check_cancelled();
+  if (token.error != nullptr) {
+    *token.error = error;
+  } else if (error) {
+    throw boost::system::system_error{error};
+  }
+}
+
 inline void asio_result(UseFiber, bool) {}
 
 template <class First, class... Rest>
 auto asio_result(UseFiber token, bool undisturbed, First first, Rest... rest) {
   if constexpr (std::is_same_v<First, boost::system::error_code>) {
-    if (!undisturbed && first == boost::asio::error::operation_aborted) check_cancelled();
-    if (token.error != nullptr) {
-      *token.error = first;
-    } else if (first) {
-      throw boost::system::system_error{first};
-    }
+    report_asio_error(token, undisturbed, first);
     return asio_value(std::move(rest)...);
   } else if constexpr (std::is_same_v<First, std::exception_ptr>) {
     try {
       if (first) std::rethrow_exception(first);
     } catch (const boost::system::system_error& error) {
-      asio_result(token, undisturbed, error.code());
+      report_asio_error(token, undisturbed, error.code());
     }
     return asio_value(std::move(rest)...);
   } else {

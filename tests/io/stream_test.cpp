@@ -407,6 +407,8 @@ TEST(Accept, OutOfDescriptorsItNeitherSpinsNorLosesTheConnection) {
     TcpListener listener = TcpListener::bind("127.0.0.1", 0);
     const auto stays_waiting = [&] { return !try_with_timeout(20ms, [&] { listener.accept(); }); };
     EXPECT_TRUE(stays_waiting());
+    // UBSan needs a descriptor the first time that it checks a type.
+    EXPECT_THAT(outcome_of([] { TcpListener{}.accept(); }), HasSubstr("descriptor is closed"));
     const rlimit few{64, 64};
     ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &few), 0);
     std::vector<Descriptor> hoard;

@@ -26,7 +26,9 @@ struct MutableBuffer {
   MutableBuffer(void* start, std::size_t length) noexcept
       : data{static_cast<std::byte*>(start)}, size{length} {}
   template <class R>
-  requires detail::ByteLike<detail::ByteOf<R>> MutableBuffer(R&& bytes)
+  requires detail::ByteLike<detail::ByteOf<R>>
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): a buffer is no range
+  MutableBuffer(R&& bytes)
   noexcept : MutableBuffer{std::data(bytes), std::size(bytes)} {}
 
   std::byte* data;
@@ -39,7 +41,9 @@ struct ConstBuffer {
   ConstBuffer(const void* start, std::size_t length) noexcept
       : data{static_cast<const std::byte*>(start)}, size{length} {}
   template <class R>
-  requires detail::ByteLike<std::remove_const_t<detail::ByteOf<R>>> ConstBuffer(R&& bytes)
+  requires detail::ByteLike<std::remove_const_t<detail::ByteOf<R>>>
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): a buffer is no range
+  ConstBuffer(R&& bytes)
   noexcept : ConstBuffer{std::data(bytes), std::size(bytes)} {
     if constexpr (std::is_same_v<std::remove_extent_t<std::remove_reference_t<R>>, const char>) {
       if (bytes[size - 1] == '\0') --size;
