@@ -71,6 +71,7 @@ Backtraces::Id Backtraces::of_calls(const std::vector<std::uintptr_t>& calls) {
   std::vector<std::string> lines;
   const SourceFrame* entry_to_weft = nullptr;
   for (const std::uintptr_t call : calls) {
+    if (contains(frames_at(call).back().function, "fiber_root")) break;
     for (const SourceFrame& frame : frames_at(call)) {
       if (is_wefts_own(frame)) {
         entry_to_weft = &frame;
