@@ -14,10 +14,14 @@ import struct
 from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import gdb
-import gdb.unwinder
+
+# The type stubs of gdb lack this module.
+unwinder: Any = import_module("gdb.unwinder")
+Unwinder: Any = unwinder.Unwinder
 
 WORD = 8
 PAGE = 4096
@@ -137,7 +141,7 @@ class Runtime:
 
     def dispatcher(self, address: int) -> str:
         if address not in self.dispatchers:
-            symbol = gdb.execute(f"info symbol {read(address):#x}", to_string=True)
+            symbol = str(gdb.execute(f"info symbol {read(address):#x}", to_string=True))
             kind = re.match(r"vtable for (.*) \+ \d+ in section", symbol)
             self.dispatchers[address] = (
                 re.sub(r"\(anonymous namespace\)::|weft::detail::", "", kind[1]) if kind
@@ -159,7 +163,7 @@ class FrameId:
     pc: Any
 
 
-class Splice(gdb.unwinder.Unwinder):  # type: ignore[misc]
+class Splice(Unwinder):  # type: ignore[misc]
     """Makes a fiber's frames look like the callers of the selected thread's innermost frame. Unlike
     setting registers, that works in a core file, and cannot harm a live program."""
 
@@ -190,7 +194,7 @@ class Splice(gdb.unwinder.Unwinder):  # type: ignore[misc]
         self.anchor = self.place(gdb.newest_frame())
         self.registers = registers
         gdb.invalidate_cached_frames()
-        frame = gdb.newest_frame()
+        frame: Any = gdb.newest_frame()
         while self.place(frame) == self.anchor:
             frame = frame.older()
         frame.select()
@@ -231,7 +235,7 @@ def choose(runtime: Runtime, pattern: str) -> list[Fiber]:
     return chosen
 
 
-class Command(gdb.Command):  # type: ignore[misc]
+class Command(gdb.Command):
     """Looks at the fibers of a program that uses weft."""
 
     def __init__(self, name: str = "weft") -> None:
@@ -275,7 +279,7 @@ Fibers with equal backtraces are shown once. For locals, see `weft fiber`."""
 
     @staticmethod
     def calls(first: int | None) -> Iterator[int]:
-        frame = gdb.newest_frame()
+        frame: Any = gdb.newest_frame()
         while first is not None and frame is not None:
             if frame.level() >= first:
                 yield frame.pc()
@@ -348,7 +352,7 @@ gdb's own gcore gives up on a mapping at its first guard page. The kernel's core
             return False
 
 
-gdb.unwinder.register_unwinder(None, SPLICE, replace=True)
+unwinder.register_unwinder(None, SPLICE, replace=True)
 gdb.events.cont.connect(lambda event: SPLICE.leave())
 Command()
 List("weft fibers")
