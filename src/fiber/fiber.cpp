@@ -59,6 +59,7 @@ std::string_view name_of_owner(const Stack& stack) noexcept {
 
 Exit direct_main(void* argument) noexcept {
   Fiber& self = *static_cast<Fiber*>(argument);
+  if (self.on_entry != nullptr) announce_acquire(self.body);  // the sequel may use the pool
   run_sequel(*self.thread, self.on_entry);
   while (true) {
     const bool ended = run_body(self, self.home->modes);
