@@ -108,7 +108,10 @@ FIBER_TEST(Tcp, ConcurrentWritesNeitherInterleaveNorStarve) {
     for (const char letter : {'a', 'b', 'c', 'd'}) {
       writers.launch(letter < 'c' ? Context{} : Migrating{}, [&link, letter] {
         const std::string message(size, letter);
-        while (true) link.near.write_all(message);
+        // One that is running as they are cancelled may first find that another was cut short.
+        std::error_code error;
+        while (!error) link.near.write_all(message, error);
+        EXPECT_EQ(error, IoError::transfer_cut_short);
       });
     }
     std::string letters;
