@@ -39,9 +39,8 @@ bool go_on(Driver& driver, Outcome outcome) noexcept {
 
 /// As try_running_first() does for a fiber, but the child takes over the stack.
 bool try_calling(TaskFiber& task, Operation& completion, JobNode& job) noexcept {
-  if (task.waiter.sleep != Waiter::Sleep::stays ||
-      task.scope->has(Node::needs_attention) || job.has(Node::finished) ||
-      !task.home->try_call(*task.thread, task, job)) {
+  if (task.waiter.sleep != Waiter::Sleep::stays || task.scope->has(Node::needs_attention) ||
+      job.has(Node::finished) || !task.home->try_call(*task.thread, task, job)) {
     return false;
   }
   task.home->run_next(job);

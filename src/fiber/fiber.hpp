@@ -78,8 +78,8 @@ void* start_or_hand_over(Thread&, Fiber& self, Work* next, Sequel*) noexcept;
   if (next != &self) switch_to(thread, self, next, nullptr);
 }
 
-/// Starts `body` ahead of its turn if it is the newest that this worker has spawned, and returns once
-/// it has ended or suspended. That spares a parent the wait for a child that does not suspend.
+/// Starts `body` ahead of its turn if it is the newest that this worker has spawned, and returns
+/// once it has ended or suspended. That spares a parent the wait for a child that does not suspend.
 [[gnu::always_inline]] inline void try_running_first(Thread& thread, Work& body) noexcept {
   if (thread.strand->waiter.sleep != Waiter::Sleep::stays) return;
   auto& self = static_cast<Fiber&>(*thread.strand);
