@@ -14,6 +14,8 @@
 #include "base/os_thread.hpp"
 
 namespace weft::detail {
+
+static_assert(sizeof(long) == 8, "weft needs a 64-bit system, for its stacks and its system calls");
 namespace {
 
 // Set by whoever finds that the process has entered a sandbox. It orders nothing.

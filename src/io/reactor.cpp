@@ -16,6 +16,10 @@
 #include "base/peek.hpp"
 #include "io/watch.hpp"
 
+#ifndef SYS_epoll_pwait2
+#define SYS_epoll_pwait2 441  // headers before Linux 5.11 lack it
+#endif
+
 // The reactor makes raw system calls: the C library's are cancellation points, and a sanitizer's
 // would order unrelated fibers.
 namespace weft::detail {

@@ -313,8 +313,8 @@ int Watch::move(Thread& thread, Side& side, Reactor& target) noexcept {
   side.reactor.set(&target);  // first, so that evict_all() cannot miss it
   const int error = target.subscribe(thread, fd_, events_at(target), *this, is_subscribed);
   if (error != 0) {
-    unsubscribe(side);
     side.reactor.set(previous);
+    target.narrow(fd_, events_at(target), *this);
   } else if (previous != nullptr) {
     previous->narrow(fd_, events_at(*previous), *this);
   }

@@ -59,9 +59,10 @@ Watch* Watch::find_or_make(int fd) noexcept {
 void Watch::evict_all(Thread& thread, Reactor& reactor) noexcept {
   for_each_watch([&](Watch& watch) {
     for (Side& side : watch.sides_) {
-      if (side.reactor.get() != &reactor) continue;
+      if (side.reactor.get() == nullptr) continue;
       WakeList woken{thread};
       const Locked locked{thread.bias, watch.lock_};
+      if (side.reactor.get() != &reactor) continue;  // only now, since a move may yet be undone
       watch.unsubscribe(side);
       side.wake_all(woken);
     }

@@ -40,6 +40,10 @@ const Stack* stack_that_overflowed(const siginfo_t& info, const ucontext_t& inte
   if (info.si_code <= 0) return nullptr;  // sent by a process
   auto address = reinterpret_cast<std::uintptr_t>(info.si_addr);
   if (info.si_code == SI_KERNEL) {
+#if defined(__x86_64__)
+    constexpr greg_t general_protection_fault = 13;  // such as a wild pointer, and not our business
+    if (interrupted.uc_mcontext.gregs[REG_TRAPNO] == general_protection_fault) return nullptr;
+#endif
     // No address comes with this code. One cause is that another signal's frame did not fit.
     constexpr std::size_t red_zone = 128;
     address = stack_pointer(interrupted) - red_zone -

@@ -39,7 +39,11 @@ void block(Thread& thread, Strand& strand) noexcept {
     const Nanos due = serve_pumps(thread, strand);
     if (first && due == never && spin_for(thread, strand.waiter, due)) return;
     if (due == never) expect_not_forked();
-    if (due != 0 && !strand.waiter.is_signalled()) thread.parker.park_until(due);
+    if (due == 0) {
+      thread.parker.poll();  // a loop that always has work must not starve our own descriptors
+    } else if (!strand.waiter.is_signalled()) {
+      thread.parker.park_until(due);
+    }
   }
 }
 

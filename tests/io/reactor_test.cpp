@@ -61,6 +61,16 @@ TEST(Reactor, ServesEveryKindOfDispatcher) {
   converse(dispatchers::main_thread(), Pinned{});
 }
 
+TEST(Reactor, ServesAThreadWhoseLoopIsNeverIdle) {
+  Connection link;
+  EventLoop loop;
+  auto busy = spawn(loop, [&] {
+    link.far.write_all("a");  // it first runs once the read below is waiting
+    while (true) yield();
+  });
+  EXPECT_EQ(read_text(link.near, 1), "a");
+}
+
 TEST(Reactor, ServesPlainThreadsAndLeavesNothingBehindThem) {
   Connection link;
   EXPECT_FALSE(try_with_timeout(1ms, [&] { read_text(link.near, 1); }));

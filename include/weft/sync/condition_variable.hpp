@@ -21,7 +21,8 @@ WEFT_API Mutex& mutex_of(const std::unique_lock<Mutex>& lock);
 
 /// Like std::condition_variable, for a Mutex. However a wait ends, even with Cancelled, the caller
 /// holds the mutex again, and a cancelled wait has used up no notification. It may be destroyed
-/// once all waiters have been notified; destroying it earlier aborts with a message.
+/// once every wait has been notified or, if it timed out or was cancelled, has returned. Destroying
+/// it earlier aborts with a message.
 class WEFT_API ConditionVariable {
  public:
   constexpr ConditionVariable() noexcept = default;

@@ -52,9 +52,14 @@ TEST_F(Asio, AnOperationSuspendsOnlyItsFiber) {
   EXPECT_EQ(text, "ping");
 }
 
-TEST_F(Asio, AnErrorIsThrownOrStored) {
+// Each on a connection of its own: after an end of stream, Asio waits for an edge that is past.
+TEST_F(Asio, AnErrorIsThrown) {
   near.close();
   EXPECT_THROW(far.async_read_some(asio::buffer(text), use_fiber), boost::system::system_error);
+}
+
+TEST_F(Asio, AnErrorIsStored) {
+  near.close();
   error_code error;
   EXPECT_EQ(far.async_read_some(asio::buffer(text), use_fiber[error]), 0);
   EXPECT_EQ(error, asio::error::eof);
