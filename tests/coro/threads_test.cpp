@@ -142,6 +142,8 @@ TEST(TaskThreads, AMigratingTaskMovesAndItsPoolStillDrains) {
       }
       resumed = true;
       if (gettid() != home) co_return !blocks || pool.counters().migrations > before;
+      // ASan's own code leaves the thread's address on a stack, and then staying is right.
+      if (blocks && under_asan() && pool.counters().held_back != 0) co_return true;
     }
     co_return false;
   };
