@@ -9,6 +9,7 @@
 #include <weft/sync/event.hpp>
 #include <weft/sync/semaphore.hpp>
 
+#include "support/environment.hpp"
 #include "support/fibers.hpp"
 
 namespace weft::test {
@@ -16,15 +17,19 @@ namespace {
 
 TEST(Sharing, AWokenMigratingFiberDoesNotWaitForItsWakersComputation) {
   ThreadPool pool{{.core_threads = 2}};
-  run(pool + Migrating{}, [] {
+  run(pool + Migrating{}, [&] {
     Channel<int> channel;
     std::atomic<int> received{0};
     const auto receiver = spawn([&] {
       for (const int number : channel) received = number;
     });
     for (int round = 1; round <= 20; ++round) {
+      const std::uint64_t before = pool.counters().held_back;
       while (!channel.try_send(round)) sleep_for(100us);
-      EXPECT_TRUE(hold_thread_until([&] { return received == round; }));
+      // ASan leaves the thread's address on a stack, so the other worker sends the receiver back.
+      EXPECT_TRUE(hold_thread_until([&] {
+        return received == round || (under_asan() && pool.counters().held_back != before);
+      }));
     }
   });
 }
