@@ -142,8 +142,7 @@ TEST(TaskThreads, AMigratingTaskMovesAndItsPoolStillDrains) {
       }
       resumed = true;
       if (gettid() != home) co_return !blocks || pool.counters().migrations > before;
-      // ASan's own code leaves the thread's address on a stack, and then staying is right.
-      if (blocks && under_asan() && pool.counters().held_back != 0) co_return true;
+      if (blocks && held_back_by_tool(pool)) co_return true;
     }
     co_return false;
   };

@@ -176,9 +176,7 @@ TEST(Reactor, AStuckWorkerDelaysOnlyItsPinnedFibers) {
   auto blocker = spawn(two, [&] {
     sleep_for(1ms);
     stage = 2;
-    // ASan leaves the thread's address in red zones, so the other worker sends the reader back.
-    return hold_thread_until(
-        [&] { return stage == 3 || (under_asan() && two.counters().held_back != 0); });
+    return hold_thread_until([&] { return stage == 3 || held_back_by_tool(two); });
   });
   ASSERT_TRUE(reach(2));
   link.near.write_all("a");

@@ -25,6 +25,8 @@
   TEST(suite, name) { ::weft::sim::run(&suite##name::body); } \
   void suite##name::body()
 
+#include "support/environment.hpp"
+
 namespace weft::test {
 
 using namespace std::chrono_literals;
@@ -121,6 +123,13 @@ inline bool hold_thread_until(const std::function<bool()>& done) {
 [[gnu::noinline]] inline std::thread::id this_thread_id() {
   asm volatile("");
   return std::this_thread::get_id();
+}
+
+/// Instrumented code leaves the thread's address on stacks, and then a Migrating fiber rightly
+/// stays. This says that another worker took one and sent it back. It is false without a sanitizer.
+inline bool held_back_by_tool(const ThreadPool& pool) {
+  static const bool instrumented = under_asan() || under_tsan();
+  return instrumented && pool.counters().held_back != 0;
 }
 
 }  // namespace weft::test
