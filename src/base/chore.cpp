@@ -29,15 +29,18 @@ class ChoreThread {
     if (when < wake_at_) parker.unpark();
   }
 
-  void stop() {
+  /// Returns whether it joined a thread.
+  bool stop() {
     std::unique_lock lock{mutex_};
-    if (!thread_.joinable()) return;
+    if (!thread_.joinable()) return false;
     stop_requested_ = true;
     parker.unpark();
     stop_answered_.wait(lock, [&] { return !stop_requested_; });
     std::thread stopped = std::move(stopped_);
     lock.unlock();
-    if (stopped.joinable()) stopped.join();
+    if (!stopped.joinable()) return false;
+    stopped.join();
+    return true;
   }
 
   Parker parker;
@@ -112,6 +115,10 @@ bool on_chore_thread() noexcept { return serves_chores; }
 
 Parker& chore_parker() noexcept { return immortal<ChoreThread>().parker; }
 
-void stop_chores() { immortal<ChoreThread>().stop(); }
+void stop_chores() {
+  // As the thread exits it gives up any stacks that it has cached, which starts another.
+  while (immortal<ChoreThread>().stop()) {
+  }
+}
 
 }  // namespace weft::detail

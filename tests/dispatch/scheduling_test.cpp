@@ -63,6 +63,7 @@ TEST(Scheduling, GivesAWokenMigratingFiberToAnIdleWorkerWhileItsWakerComputes) {
 }
 
 TEST(Scheduling, SpreadsPinnedConsumersThatBeginByWaitingOverAllWorkers) {
+  if (under_emulator()) GTEST_SKIP() << "a worker that waits for translation looks stuck";
   for (const std::size_t workers : {2U, 4U}) {
     ThreadPool pool{{.core_threads = workers}};
     std::array<std::thread::id, 8> homes;

@@ -31,6 +31,7 @@ TEST(Sharing, AWokenMigratingFiberDoesNotWaitForItsWakersComputation) {
 }
 
 TEST(Sharing, ConsumersThatBeganByWaitingUseEveryWorker) {
+  if (under_emulator()) GTEST_SKIP() << "a worker that waits for translation looks stuck";
   constexpr int consumers = 8;
   for (const Context& kind : {Context{Pinned{}}, Context{Migrating{}}}) {
     ThreadPool pool{{.core_threads = 2}};
