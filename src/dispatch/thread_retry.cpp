@@ -19,6 +19,8 @@ struct RetryChore final : Chore {
     return never;
   }
 
+  bool finish() noexcept override { return run(0) == never; }
+
   std::mutex mutex;  // taken before a pool's own
   List<ThreadRetry> pools;
 };
