@@ -37,6 +37,11 @@ void Bias::resume() noexcept {
   full_fence();
 }
 
+void Bias::renounce(bool renounced) noexcept {
+  renounced_ = renounced;
+  if (renounced) suspend();
+}
+
 void Bias::suspend() noexcept {
   const auto in_force = reinterpret_cast<std::uintptr_t>(this);
   for (Backoff backoff;; backoff.pause()) {
@@ -52,7 +57,7 @@ void Bias::suspend() noexcept {
 
 void Bias::resume_if_due() noexcept {
   spins_until_review_ = spins_between_reviews;
-  if (key_.load(acquire) != suspended || announcing()) return;
+  if (key_.load(acquire) != suspended || renounced_ || announcing()) return;
   const Nanos now = monotonic_now();
   if (resumed_at_ != 0) {
     const bool lasted = now - resumed_at_ > lasting;
@@ -69,6 +74,17 @@ void Bias::resume_if_due() noexcept {
   if (!next_resume.compare_exchange_strong(permit, now + between_resumes)) return;
   resumed_at_ = now;
   resume();
+}
+
+void BiasedLock::lock_slowly(Bias& me, std::size_t burst) noexcept {
+  const bool is_nested = me.held_.load(relaxed) != nullptr;
+  if (!is_nested || !lock_by_bias(me, me.held_inside_)) lock_by_spinning(me, burst);
+}
+
+void BiasedLock::unlock_slowly(Bias& me) noexcept {
+  if (me.held_inside_.load(relaxed) == this) return me.held_inside_.store(nullptr, release);
+  if (is_announced()) announce_release(this);
+  taken_.store(false, release);
 }
 
 void BiasedLock::lock_by_spinning(Bias& me, std::size_t burst) noexcept {
@@ -101,7 +117,9 @@ void BiasedLock::revoke(Bias& owner) noexcept {
   owner_.store(0, relaxed);
   full_fence();  // pairs with the fence in Bias::resume()
   owner.suspend();
-  for (Backoff backoff; owner.held_.load(acquire) == this;) backoff.pause();
+  for (const Bias::Slot* slot : {&owner.held_, &owner.held_inside_}) {
+    for (Backoff backoff; slot->load(acquire) == this;) backoff.pause();
+  }
   if (revocations_ < most_revocations) ++revocations_;
   streak_.store(0, relaxed);
 }

@@ -22,22 +22,27 @@ class Bias {
  public:
   /// Lets locks favour this thread from now on. The owning thread calls it.
   void resume() noexcept;
+  /// While that is set, no lock favours this thread. The owning thread calls it.
+  void renounce(bool renounced) noexcept;
 
  private:
   friend class BiasedLock;
+  using Slot = Atomic<const BiasedLock*>;
   enum : std::uintptr_t { suspended = 1, suspending = 2 };
 
   void suspend() noexcept;
   void resume_if_due() noexcept;
 
-  // The lock that the owner holds by bias. Only the owner writes it. Its release store pairs with
-  // the acquire load in BiasedLock::revoke().
-  Atomic<const BiasedLock*> held_{nullptr};
+  // The lock that the owner holds by bias, and one that it holds inside that. Only the owner writes
+  // them. Its release stores pair with the acquire loads in BiasedLock::revoke().
+  Slot held_{nullptr};
+  Slot held_inside_{nullptr};
   // This object's address while biases are in force. The owner writes that, and revokers write the
   // other values.
   Atomic<std::uintptr_t> key_{suspended};
 
   // The owner's policy for resuming.
+  bool renounced_ = false;
   std::uint32_t spins_until_review_ = 64;
   Nanos reviewed_at_ = 0;
   std::uint32_t slow_reviews_ = 0;
@@ -58,33 +63,48 @@ class BiasedLock {
       : owner_{reinterpret_cast<std::uintptr_t>(&creator)}, announced_{announced} {}
 
   /// `burst` is how often another thread could take it in a row without needing the caller.
-  void lock(Bias& me, std::size_t burst = 0) noexcept {
-    if (me.held_.load(relaxed) == nullptr) [[likely]] {
-      me.held_.store(this, release);
-      // Pairs with the heavy fence in Bias::suspend(): either we see that the bias is gone, or the
-      // revoker sees that we hold the lock.
-      light_fence();
-      if (owner_.load(relaxed) == me.key_.load(relaxed)) [[likely]]
-        return;
-      me.held_.store(nullptr, release);
-    }
-    lock_by_spinning(me, burst);
+  [[gnu::always_inline]] void lock(Bias& me, std::size_t burst = 0) noexcept {
+    if (!lock_by_bias(me, me.held_)) [[unlikely]]
+      lock_slowly(me, burst);
   }
 
-  void unlock(Bias& me) noexcept {
+  [[gnu::always_inline]] void unlock(Bias& me) noexcept {
     if (me.held_.load(relaxed) == this) [[likely]] {
       me.held_.store(nullptr, release);
     } else {
-      if (is_announced()) announce_release(this);
-      taken_.store(false, release);
+      unlock_slowly(me);
     }
   }
 
+  /// Returns what `section` does, under the lock, or false if the lock does not favour the caller.
+  [[gnu::always_inline]] bool if_biased(Bias& me, auto section) noexcept {
+    if (!lock_by_bias(me, me.held_)) [[unlikely]]
+      return false;
+    const bool result = section();
+    me.held_.store(nullptr, release);
+    return result;
+  }
+
  private:
+  [[gnu::always_inline]] bool lock_by_bias(Bias& me, Bias::Slot& slot) noexcept {
+    if (slot.load(relaxed) != nullptr) [[unlikely]]
+      return false;
+    slot.store(this, release);
+    // Pairs with the heavy fence in Bias::suspend(): either we see that the bias is gone, or the
+    // revoker sees that we hold the lock.
+    light_fence();
+    if (owner_.load(relaxed) == me.key_.load(relaxed)) [[likely]]
+      return true;
+    slot.store(nullptr, release);
+    return false;
+  }
+
   // No bias is in force while announcing(), so only the spin lock has to ask.
   bool is_announced() const noexcept { return announcing() && announced_ == Announced::yes; }
 
-  [[gnu::cold]] void lock_by_spinning(Bias& me, std::size_t burst) noexcept;
+  void lock_slowly(Bias& me, std::size_t burst) noexcept;
+  void unlock_slowly(Bias& me) noexcept;
+  void lock_by_spinning(Bias& me, std::size_t burst) noexcept;
   void sit_out(std::size_t burst) const noexcept;
   void revoke(Bias& owner) noexcept;
   void bias_if_habitual(Bias& me) noexcept;
@@ -103,12 +123,12 @@ class BiasedLock {
 
 class [[nodiscard]] Locked {
  public:
-  Locked(Bias& me, BiasedLock& lock, std::size_t burst = 0) noexcept : me_{me}, lock_{lock} {
+  [[gnu::always_inline]] Locked(Bias& me, BiasedLock& lock, std::size_t burst = 0) noexcept : me_{me}, lock_{lock} {
     lock_.lock(me_, burst);
   }
   Locked(const Locked&) = delete;
   Locked& operator=(const Locked&) = delete;
-  ~Locked() { lock_.unlock(me_); }
+  [[gnu::always_inline]] ~Locked() { lock_.unlock(me_); }
 
  private:
   Bias& me_;

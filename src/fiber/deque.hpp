@@ -23,7 +23,7 @@ template <class T>
 class Deque {
  public:
   // These three take no lock, and so are only hints to any thread.
-  bool looks_empty() const noexcept {
+  [[gnu::always_inline]] bool looks_empty() const noexcept {
     return (size(Lane::spawned) | size(Lane::woken) | size(Lane::placed)) == 0;
   }
   std::uint32_t size(Lane lane) const noexcept { return at(lane).size.get(); }
@@ -36,7 +36,7 @@ class Deque {
     return looks_empty();
   }
 
-  void push(Bias& me, Lane lane, T& element) noexcept {
+  [[gnu::always_inline]] void push(Bias& me, Lane lane, T& element) noexcept {
     const Locked locked{me, lock_};
     at(lane).list.push_front(element);
     at(lane).size.add();
@@ -57,7 +57,7 @@ class Deque {
     return true;
   }
 
-  T* pop_oldest(Bias& me, Lane lane) noexcept {
+  [[gnu::always_inline]] T* pop_oldest(Bias& me, Lane lane) noexcept {
     const Locked locked{me, lock_};
     T* const oldest = at(lane).list.back();
     if (oldest != nullptr) remove(at(lane), *oldest, true);
@@ -87,7 +87,7 @@ class Deque {
   Line& at(Lane lane) noexcept { return lines_[static_cast<std::size_t>(lane)]; }
   const Line& at(Lane lane) const noexcept { return lines_[static_cast<std::size_t>(lane)]; }
 
-  void remove(Line& line, T& element, bool is_oldest) noexcept {
+  [[gnu::always_inline]] void remove(Line& line, T& element, bool is_oldest) noexcept {
     line.list.remove(element);
     line.size.subtract();
     if (is_oldest) line.departures.add();

@@ -39,7 +39,7 @@ class Processor {
       : pool{&owner}, modes{start_modes}, demand_{demand} {}
 
   /// Queues work that any worker may take.
-  void share(Thread& thread, Lane lane, Work& work) noexcept {
+  [[gnu::always_inline]] void share(Thread& thread, Lane lane, Work& work) noexcept {
     deque.push(thread.bias, lane, work);
     if (demand_.wants_work()) [[unlikely]]
       call_for_help();
@@ -49,7 +49,7 @@ class Processor {
   void keep(Work& work) noexcept { pinned_.push(work); }
 
   /// The same, from any thread. The work may end, and its pool with it, before this returns.
-  void post(Work& work) noexcept {
+  [[gnu::noinline]] void post(Work& work) noexcept {
     Parker& parker = host_->parker;
     if (inbox_.push(work)) parker.unpark();
   }
@@ -74,7 +74,7 @@ class Processor {
 
   /// Takes `spawned` if it is the newest and no woken work waits. The caller has to start it, and
   /// is what next() gives when that ends or suspends.
-  bool try_call(Thread& thread, Work& caller, Work& spawned) noexcept {
+  [[gnu::always_inline]] bool try_call(Thread& thread, Work& caller, Work& spawned) noexcept {
     if (turns_until_tick_ <= 0 || !pinned_.empty() || has_woken_or_placed()) return false;
     if (!deque.pop_if_newest(thread.bias, Lane::spawned, spawned)) return false;
     --turns_until_tick_;

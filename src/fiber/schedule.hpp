@@ -33,7 +33,7 @@ class BlockingSection {
 void hand_to(Thread&, Dispatcher& dispatcher, Work&) noexcept;
 
 /// Queues work that is not pinned to a worker yet, or not direct. The caller never suspends.
-inline void schedule(Thread& thread, Work& work, Lane lane) noexcept {
+[[gnu::always_inline]] inline void schedule(Thread& thread, Work& work, Lane lane) noexcept {
   Processor* const processor = thread.processor;
   if (processor != nullptr && processor->pool == work.dispatcher) [[likely]] {
     processor->share(thread, lane, work);
@@ -43,7 +43,7 @@ inline void schedule(Thread& thread, Work& work, Lane lane) noexcept {
 }
 
 /// Queues work on the worker that it is pinned to.
-inline void send_home(Thread& thread, Work& work) noexcept {
+[[gnu::always_inline]] inline void send_home(Thread& thread, Work& work) noexcept {
   if (work.home == thread.processor) [[likely]] {
     work.home->keep(work);
   } else {

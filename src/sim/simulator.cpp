@@ -42,6 +42,7 @@ void Simulator::take_over() noexcept {
   thread_.simulator = this;
   thread_.virtual_time = &time_;
   thread_.exploring = explores;
+  thread_.bias.renounce(explores);  // so that a path that needs a bias needs no switch point
   std::swap(thread_.random, select_seed);
 }
 
@@ -49,6 +50,7 @@ void Simulator::step_down() noexcept {
   thread_.simulator = nullptr;
   thread_.virtual_time = nullptr;
   thread_.exploring = false;
+  thread_.bias.renounce(false);
   std::swap(thread_.random, select_seed);
 }
 

@@ -38,28 +38,36 @@ class MutexState : public Primitive<MutexState> {
 
   [[gnu::always_inline]] bool try_lock(Thread& thread, Standing standing) noexcept {
     const Locked locked{thread.bias, lock_};
-    if (!admits(standing)) return false;
-    owner_ = thread.strand;
-    owners_thread_.store(&thread, relaxed);
-    turns_.store(turns_.load(relaxed) + 1, relaxed);
-    if (one_is_woken_) [[unlikely]] {
-      one_is_woken_ = standing == newcomer;
-      grievance_ = one_is_woken_ ? grievance_ + 1 : 0;
-    }
-    return true;
+    return take(thread, standing);
   }
 
-  /// Returns false if the caller is not the owner.
-  [[gnu::always_inline]] bool unlock(Thread& thread) noexcept {
-    WakeList claimed{thread};
-    const Locked locked{thread.bias, lock_};
-    if (owner_ != thread.strand) [[unlikely]]
-      return false;
-    owner_ = nullptr;
-    owners_thread_.store(nullptr, relaxed);
-    if (!waiters_.empty() && !one_is_woken_) [[unlikely]]
-      wake_one(claimed);
-    return true;
+  // These two make no call. Where they fail, lock() and unlock() do everything.
+  [[gnu::always_inline]] bool lock_at_once(Thread& thread) noexcept {
+    return lock_.if_biased(thread.bias, [&] { return take(thread, newcomer); });
+  }
+  [[gnu::always_inline]] bool unlock_at_once(Thread& thread) noexcept {
+    return lock_.if_biased(thread.bias, [&] { return !needs_to_wake() && give_up(thread); });
+  }
+
+  [[gnu::noinline]] void lock(Thread& thread) {
+    Operation operation{nullptr, this, nullptr, newcomer};
+    wait_for<MutexState>(thread, operation, Cancellable::no);
+  }
+
+  [[gnu::noinline]] void unlock(Thread& thread) {
+    bool was_owner = false;
+    {
+      WakeList claimed{thread};
+      const Locked locked{thread.bias, lock_};
+      was_owner = give_up(thread);
+      if (was_owner && needs_to_wake()) wake_one(claimed);
+    }
+    if (!was_owner) {
+      throw_misuse(
+          "a Mutex was unlocked by a fiber or thread that does not hold it; to hand a lock over, "
+          "use a Semaphore");
+    }
+    switch_point(thread);
   }
 
   bool is_held_by_caller(Thread& thread) noexcept {
@@ -83,6 +91,29 @@ class MutexState : public Primitive<MutexState> {
   bool admits(Standing standing) const noexcept {
     return owner_ == nullptr && (grievance_ < most_grievance || standing == woken);
   }
+
+  [[gnu::always_inline]] bool take(const Thread& thread, Standing standing) noexcept {
+    if (!admits(standing)) return false;
+    owner_ = thread.strand;
+    owners_thread_.store(&thread, relaxed);
+    turns_.store(turns_.load(relaxed) + 1, relaxed);
+    if (one_is_woken_) [[unlikely]] {
+      one_is_woken_ = standing == newcomer;
+      grievance_ = one_is_woken_ ? grievance_ + 1 : 0;
+    }
+    return true;
+  }
+
+  /// Returns false if the caller is not the owner.
+  [[gnu::always_inline]] bool give_up(const Thread& thread) noexcept {
+    if (owner_ != thread.strand) [[unlikely]]
+      return false;
+    owner_ = nullptr;
+    owners_thread_.store(nullptr, relaxed);
+    return true;
+  }
+
+  bool needs_to_wake() const noexcept { return !waiters_.empty() && !one_is_woken_; }
 
   void wake_one(WakeList& claimed) noexcept {
     WaitNode& first = *waiters_.claim_first();  // nothing else can claim a waiter of ours
@@ -138,8 +169,9 @@ using detail::state_in;
 Mutex::~Mutex() { state_in<MutexState>(state_).destroy(); }
 
 void Mutex::lock() {
-  detail::Operation operation{nullptr, &state_, nullptr, MutexState::newcomer};
-  detail::wait_for<MutexState>(detail::this_thread_on_entry(), operation, detail::Cancellable::no);
+  detail::Thread& thread = detail::this_thread_on_entry();
+  auto& mutex = state_in<MutexState>(state_);
+  if (!mutex.lock_at_once(thread)) mutex.lock(thread);
 }
 
 bool Mutex::try_lock() noexcept {
@@ -149,12 +181,8 @@ bool Mutex::try_lock() noexcept {
 
 void Mutex::unlock() {
   detail::Thread& thread = detail::this_thread_on_entry();
-  if (!state_in<MutexState>(state_).unlock(thread)) {
-    detail::throw_misuse(
-        "a Mutex was unlocked by a fiber or thread that does not hold it; to hand a lock over, use "
-        "a Semaphore");
-  }
-  switch_point(thread);
+  auto& mutex = state_in<MutexState>(state_);
+  if (!mutex.unlock_at_once(thread)) mutex.unlock(thread);
 }
 
 }  // namespace weft

@@ -87,7 +87,7 @@ class WaitQueue {
   }
 
   /// The longest-waiting node that could still be claimed, or null.
-  WaitNode* claim_first() noexcept {
+  [[gnu::always_inline]] WaitNode* claim_first() noexcept {
     while (WaitNode* node = front()) {
       if (claim(*node)) return node;
     }
@@ -100,7 +100,7 @@ class WaitQueue {
 
   /// Claims those whose operation `is_ready` accepts.
   template <class Predicate>
-  void claim_if(WakeList& woken, Predicate is_ready) noexcept {
+  [[gnu::always_inline]] void claim_if(WakeList& woken, Predicate is_ready) noexcept {
     for (WaitNode* next = front(); next != nullptr;) {
       WaitNode& node = *std::exchange(next, next->next);
       if (is_ready(*node.operation) && claim(node)) woken.add(*node.waiter);

@@ -50,9 +50,9 @@ class OneSource {
     }
   }
 
-  Outcome attempt(Thread& thread) { return S::attempt(thread, operation_) ? 0 : outcome_pending; }
+  [[gnu::always_inline]] Outcome attempt(Thread& thread) { return S::attempt(thread, operation_) ? 0 : outcome_pending; }
 
-  bool enlist(Thread& thread, Waiter& waiter) {
+  [[gnu::always_inline]] bool enlist(Thread& thread, Waiter& waiter) {
     node_.waiter = &waiter;
     node_.operation = &operation_;
     node_.index = 0;
