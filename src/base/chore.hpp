@@ -29,7 +29,7 @@ class Chore {
   virtual Nanos run(Nanos now) noexcept = 0;
 
   /// Called in place of run() when the thread is to stop. Returns true if nothing is left to do.
-  virtual bool finish() noexcept { return false; }
+  virtual bool finish() noexcept = 0;
 
   // Guarded by the chore thread's mutex.
   Nanos due_ = never;

@@ -67,6 +67,7 @@ void run_exit_hooks() {
 void prepare_host() {
   struct Nothing final : Chore {
     Nanos run(Nanos) noexcept override { return never; }
+    bool finish() noexcept override { return true; }
   };
   static Nothing chore;
   threads_are_inert = true;
