@@ -31,6 +31,7 @@ class ChoreThread {
 
   /// Returns whether it joined a thread.
   bool stop() {
+    const std::lock_guard turn{stopping_};
     std::unique_lock lock{mutex_};
     if (!thread_.joinable()) return false;
     stop_requested_ = true;
@@ -91,7 +92,8 @@ class ChoreThread {
     return due;
   }
 
-  std::mutex mutex_;
+  std::mutex stopping_;  // one stop() at a time, since stopped_ holds one thread
+  std::mutex mutex_;     // guards all below
   std::condition_variable stop_answered_;
   std::thread thread_;
   std::thread stopped_;  // handed to stop(), which joins it

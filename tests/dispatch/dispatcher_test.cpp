@@ -5,6 +5,7 @@
 
 #include "support/environment.hpp"
 #include "support/fibers.hpp"
+#include "support/new_process.hpp"
 
 namespace weft::test {
 namespace {
@@ -307,6 +308,20 @@ TEST(Misuse, DestroyingADispatcherUnderItsFibersAborts) {
     manual.run_kept();
   };
   EXPECT_DEATH(destroy_custom(), "destroyed with 1 unfinished");
+}
+
+TEST(Shutdown, MayBeCalledBySeveralThreadsAtOnce) {
+  in_new_process([] {
+    std::array<std::jthread, 4> callers;
+    for (std::jthread& caller : callers) {
+      caller = std::jthread{[] {
+        for (std::size_t round = 0; round < scaled(200); ++round) {
+          try_with_timeout(1h, check_cancelled);  // its timer starts the background thread
+          EXPECT_TRUE(shutdown(1min));
+        }
+      }};
+    }
+  });
 }
 
 }  // namespace
