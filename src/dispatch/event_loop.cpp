@@ -1,7 +1,6 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <system_error>
 #include <weft/dispatch/event_loop.hpp>
@@ -42,11 +41,7 @@ class Loop final : public Pump, public std::enable_shared_from_this<Loop> {
   /// A fiber cannot own a loop: its thread does not wait when it does.
   void adopt(Thread& thread) {
     if (!thread.strand->is_thread()) return;
-    const auto is_this = [&](const std::weak_ptr<Pump>& loop) { return loop.lock().get() == this; };
-    if (std::ranges::none_of(thread.loops, is_this)) {
-      std::erase_if(thread.loops, [](const std::weak_ptr<Pump>& loop) { return loop.expired(); });
-      thread.loops.push_back(weak_from_this());
-    }
+    pump_while_waiting(thread, weak_from_this());
     set_owner(&thread);
   }
 

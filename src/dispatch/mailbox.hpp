@@ -1,8 +1,11 @@
 // The queue of a dispatcher that one thread serves, first in, first out.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <memory>
 #include <mutex>
+#include <vector>
 
 #include "base/list.hpp"
 #include "fiber/fiber.hpp"
@@ -45,5 +48,15 @@ class Mailbox {
   Queue<Work> queue_;
   std::size_t size_ = 0;
 };
+
+/// Has a plain thread pump `loop` whenever it waits, unless it does already.
+inline void pump_while_waiting(Thread& thread, const std::weak_ptr<Pump>& loop) {
+  const auto is_same = [&](const std::weak_ptr<Pump>& known) {
+    return !known.owner_before(loop) && !loop.owner_before(known);
+  };
+  if (std::ranges::any_of(thread.loops, is_same)) return;
+  std::erase_if(thread.loops, [](const std::weak_ptr<Pump>& known) { return known.expired(); });
+  thread.loops.push_back(loop);
+}
 
 }  // namespace weft::detail

@@ -35,8 +35,7 @@ class MainThread final : public Dispatcher, public Pump {
   Nanos pump(Thread&) noexcept override { return mailbox_.run_queued() != 0 ? 0 : never; }
 
   void open(Thread& thread) {
-    if (!known_to_thread_) thread.loops.push_back(handle_);
-    known_to_thread_ = true;
+    pump_while_waiting(thread, handle_);  // each time, since a fork may make another the main one
     const std::lock_guard lock{mailbox_.mutex};
     server_ = &thread;
   }
@@ -53,7 +52,6 @@ class MainThread final : public Dispatcher, public Pump {
  private:
   Mailbox mailbox_;
   Thread* server_ = nullptr;
-  bool known_to_thread_ = false;
   const std::shared_ptr<Pump> handle_{this, [](Pump*) {}};
 };
 

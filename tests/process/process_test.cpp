@@ -132,6 +132,16 @@ TEST(Forking, BeforeFirstUseOrAfterShutdownLeavesAChildThatWorks) {
   });
 }
 
+TEST(Forking, FromAnotherThreadMakesThatOneServeTheMainThreadsJobs) {
+  if (!can_fork_with_threads()) GTEST_SKIP() << "the tool has threads and locks of its own";
+  in_new_process([] {
+    const auto use_main_thread = [] { run(dispatchers::main_thread(), [] {}); };
+    use_main_thread();
+    ASSERT_TRUE(shutdown(1min));
+    std::thread{[&] { EXPECT_EQ(in_forked_child(use_main_thread).second, 0); }}.join();
+  });
+}
+
 TEST(Forking, AndExecutingUnderLoadPassesOnNoDescriptor) {
   if (!can_fork_with_threads()) GTEST_SKIP() << "the tool has threads and locks of its own";
   const auto list_descriptors = [] {
