@@ -315,6 +315,15 @@ TEST(Explore, NamesTheSeedWhenTheProgramAborts) {
   EXPECT_DEATH(sim::explore(5, body), "failed with seed 3\\.");
 }
 
+TEST(Explore, RunsABodyThatIsATask) {
+  int runs = 0;
+  sim::explore(3, [&]() -> Task<> {
+    co_await co::sleep_for(1s);
+    ++runs;
+  });
+  EXPECT_EQ(runs, 3);
+}
+
 TEST(Explore, RejectsMisuse) {
   EXPECT_THROW(sim::explore(0, [] {}), std::invalid_argument);
   EXPECT_THROW(run([] { sim::explore(1, [] {}); }), std::logic_error);

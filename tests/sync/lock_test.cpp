@@ -1,4 +1,5 @@
 #include <shared_mutex>
+#include <weft/coro/task.hpp>
 #include <weft/sync/barrier.hpp>
 #include <weft/sync/channel.hpp>
 #include <weft/sync/condition_variable.hpp>
@@ -237,6 +238,18 @@ SIM_TEST(Onces, PassAFailedCallOnAndLetWaitersGiveUp) {
 
   Once nested;
   EXPECT_THAT(outcome_of([&] { nested.call([&] { nested.call([] {}); }); }), HasSubstr("its own"));
+}
+
+TEST(Onces, RunAFunctionThatIsATask) {
+  Once once;
+  int runs = 0;
+  const auto count = [&]() -> Task<> {
+    ++runs;
+    co_return;
+  };
+  once.call(count);
+  once.call(count);
+  EXPECT_EQ(runs, 1);
 }
 
 /// Destroys a primitive on which one fiber, or else the second of two, is waiting.

@@ -27,7 +27,8 @@ namespace sim {
 /// Throws std::invalid_argument if `schedules` is 0.
 template <class F>
 void explore(std::size_t schedules, F body, std::uint64_t first_seed = 1) {
-  detail::explore_schedules(first_seed, schedules, detail::Callback<>{&body});
+  auto call = [&] { static_cast<void>(detail::call_to_end(body)); };
+  detail::explore_schedules(first_seed, schedules, detail::Callback<>{&call});
 }
 
 /// Runs `body` under the one schedule that `seed` stands for, and returns its result.

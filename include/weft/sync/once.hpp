@@ -20,10 +20,14 @@ class WEFT_API Once {
 
   /// Returns once one call of a function has returned, which may be this one. If a function throws,
   /// its caller gets the exception and the next caller tries. Throws Cancelled, and
-  /// std::logic_error if the function calls it again.
+  /// std::logic_error if the function calls it again. A Task that it returns is run to its end.
   template <class F, class... A>
   void call(F&& function, A&&... arguments) {
-    auto once = [&] { std::invoke(std::forward<F>(function), std::forward<A>(arguments)...); };
+    auto once = [&] {
+      detail::call_to_end([&]() -> decltype(auto) {
+        return std::invoke(std::forward<F>(function), std::forward<A>(arguments)...);
+      });
+    };
     detail::throw_if_not(call_unless_cancelled(detail::Callback<>{&once}));
   }
 
