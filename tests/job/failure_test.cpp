@@ -211,6 +211,24 @@ SIM_TEST(FirstSuccess, RethrowsTheFirstFailureIfAllFail) {
   EXPECT_FALSE(try_with_timeout(1s, [] { first_success(await_cancellation); }));
 }
 
+/// Its copies share a budget, and one too many throws.
+struct CopiedSoOften {
+  explicit CopiedSoOften(int& copies) : left{copies} {}
+  CopiedSoOften(const CopiedSoOften& other) : left{other.left} {
+    if (left-- == 0) fail_with("no copy");
+  }
+  int& left;
+};
+
+SIM_TEST(FirstSuccess, ThrowsIfItsValueCannotBeHandedOver) {
+  for (int budget = 0, left = -1; left < 0; ++budget) {
+    left = budget;
+    const std::string outcome =
+        outcome_of([&] { first_success([&] { return CopiedSoOften{left}; }); });
+    EXPECT_EQ(outcome, left < 0 ? "no copy" : "returned");
+  }
+}
+
 TEST(FirstSuccess, EndsWhenTheWinnerIsFasterThanTheOthersAreLaunched) {
   std::vector<std::function<int()>> contestants(20, []() -> int { await_cancellation(); });
   contestants.front() = [] { return 1; };

@@ -40,9 +40,10 @@ ValueOf<T> await_value(Deferred<T>& deferred) {
 /// `for_each(enter)` calls `enter` with each contestant.
 template <class T, class ForEach>
 T race(ForEach for_each) {
-  // Whoever sets one of these first writes the variable below it. The scope's end publishes that.
+  // Whoever sets one of these first writes the variables below it. The scope's end publishes that.
   std::atomic<bool> won{false};
   Slot<T> result;
+  std::exception_ptr failure_to_move;
   std::atomic<bool> failed{false};
   std::exception_ptr first_failure;
 
@@ -59,7 +60,11 @@ T race(ForEach for_each) {
       return;
     }
     if (won.exchange(true)) return;
-    result.fill([&]() -> T { return mine.take(); });
+    try {
+      result.fill([&]() -> T { return mine.take(); });
+    } catch (...) {
+      failure_to_move = std::current_exception();
+    }
     contest.cancel_children();
   };
   try {
@@ -77,6 +82,7 @@ T race(ForEach for_each) {
     throw JobCancelledError{"weft: every contestant of first_success was cancelled or never ran"};
   }
   if (first_failure) report_in_context(first_failure);
+  if (failure_to_move) std::rethrow_exception(failure_to_move);
   return result.take();
 }
 
