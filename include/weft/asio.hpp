@@ -72,7 +72,8 @@ class AsioOperation : public std::enable_shared_from_this<AsioOperation> {
   }
 
   boost::asio::cancellation_signal signal;
-  std::atomic<bool> completed{false};  // the handler sets it, and then `signal` has no target
+  // The handler sets it, and then `signal` has no target. The executor orders it with the emit.
+  std::atomic<bool> completed{false};
   std::exception_ptr failure_to_start;
   Event released;  // Asio holds nothing of the caller's any more
 
@@ -138,13 +139,11 @@ auto asio_value(Values&&... values) {
   }
 }
 
-inline void report_asio_error(UseFiber token, bool undisturbed, boost::system::error_code error) {
+/// Returns false if the token has no place for it. Throws Cancelled if that is what it means.
+inline bool store_asio_error(UseFiber token, bool undisturbed, boost::system::error_code error) {
   if (!undisturbed && error == boost::asio::error::operation_aborted) check_cancelled();
-  if (token.error != nullptr) {
-    *token.error = error;
-  } else if (error) {
-    throw boost::system::system_error{error};
-  }
+  if (token.error != nullptr) *token.error = error;
+  return token.error != nullptr;
 }
 
 inline void asio_result(UseFiber, bool) {}
@@ -152,13 +151,15 @@ inline void asio_result(UseFiber, bool) {}
 template <class First, class... Rest>
 auto asio_result(UseFiber token, bool undisturbed, First first, Rest... rest) {
   if constexpr (std::is_same_v<First, boost::system::error_code>) {
-    report_asio_error(token, undisturbed, first);
+    if (!store_asio_error(token, undisturbed, first) && first) {
+      throw boost::system::system_error{first};
+    }
     return asio_value(std::move(rest)...);
   } else if constexpr (std::is_same_v<First, std::exception_ptr>) {
     try {
       if (first) std::rethrow_exception(first);
     } catch (const boost::system::system_error& error) {
-      report_asio_error(token, undisturbed, error.code());
+      if (!store_asio_error(token, undisturbed, error.code())) throw;
     }
     return asio_value(std::move(rest)...);
   } else {

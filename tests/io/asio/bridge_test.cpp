@@ -131,5 +131,13 @@ TEST_F(Asio, AFailureToStartOrToFinishReachesTheCaller) {
   EXPECT_EQ(outcome_of([&] { custom_operation<void(std::exception_ptr)>(fail_late); }), "late");
 }
 
+TEST_F(Asio, ASystemErrorIsRethrownWithItsMessage) {
+  const auto fail = [](auto handler) {
+    handler(std::make_exception_ptr(boost::system::system_error{asio::error::eof, "handshake"}));
+  };
+  EXPECT_THAT(outcome_of([&] { custom_operation<void(std::exception_ptr)>(fail); }),
+              HasSubstr("handshake"));
+}
+
 }  // namespace
 }  // namespace weft::test
