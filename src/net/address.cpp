@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstring>
 #include <memory>
 #include <stdexcept>
@@ -92,7 +93,10 @@ Address Address::from_native(const sockaddr& native) noexcept {
   Address address;
   std::memcpy(&address.native_, &native, sizeof(sa_family_t));
   if (address.family() != AF_INET && address.family() != AF_INET6) return {};
-  std::memcpy(&address.native_, &native, address.native_size());
+  // Padding stays zero, so that equal addresses have equal bytes.
+  const bool v4 = address.family() == AF_INET;
+  std::memcpy(&address.native_, &native,
+              v4 ? offsetof(sockaddr_in, sin_zero) : sizeof(sockaddr_in6));
   return address;
 }
 

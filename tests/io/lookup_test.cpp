@@ -40,6 +40,12 @@ TEST(Address, ParsesAndPrints) {
   EXPECT_THROW(net::Address("localhost", 80), std::invalid_argument);
 }
 
+TEST(Address, IgnoresThePaddingOfANativeOne) {
+  const sockaddr_in native{AF_INET, htons(80), {htonl(INADDR_LOOPBACK)}, {1, 2, 3}};
+  EXPECT_EQ(net::Address::from_native(reinterpret_cast<const sockaddr&>(native)),
+            net::Address("127.0.0.1", 80));
+}
+
 TEST(Lookup, WorksFromAFiberAndFromAThread) {
   const auto look_up = [] { return net::resolve("localhost", 80); };
   EXPECT_THAT(look_up(), testing::ElementsAre(net::Address{"127.0.0.1", 80}));

@@ -40,7 +40,7 @@ class WEFT_API Address {
     return family() == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
   }
 
-  /// Whether family, address and port are the same.
+  /// Whether family, address and port are the same, and for IPv6 the scope and the flow label.
   bool operator==(const Address&) const noexcept;
 
  private:
