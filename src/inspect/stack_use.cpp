@@ -1,7 +1,6 @@
 // A measured fiber zeroes the unused part of its stack as it starts, so its peak is the deepest
 // word that is not zero. Pages that were never touched are left alone, and cost nothing.
 #include <fmt/format.h>
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -9,7 +8,6 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
-#include <system_error>
 #include <weft/inspect/stack_use.hpp>
 
 #include "base/check.hpp"
@@ -20,7 +18,6 @@
 #include "inspect/tools.hpp"
 #include "job/job.hpp"
 #include "stack/pages.hpp"
-#include "stack/slab.hpp"
 
 namespace weft {
 namespace detail {
@@ -143,25 +140,6 @@ void print_stack_report() {
   warn(text);
 }
 
-[[gnu::noinline]] std::uintptr_t bottom_of_other_stack(Thread& thread, std::uintptr_t here) {
-  if (thread.own_stack.empty()) {
-    pthread_attr_t attributes;
-    if (const int error = pthread_getattr_np(pthread_self(), &attributes); error != 0) {
-      throw std::system_error{error, std::generic_category(),
-                              "weft: cannot find the bounds of this thread's stack"};
-    }
-    void* lowest = nullptr;
-    std::size_t size = 0;
-    pthread_attr_getstack(&attributes, &lowest, &size);
-    thread.own_stack = {static_cast<std::byte*>(lowest), size};
-    pthread_attr_destroy(&attributes);
-  }
-  const auto bottom = reinterpret_cast<std::uintptr_t>(thread.own_stack.data());
-  if (here - bottom < thread.own_stack.size()) return bottom;
-  const Stack* const raw = Slab::find(here);
-  return raw != nullptr ? reinterpret_cast<std::uintptr_t>(raw->bottom()) : here;
-}
-
 }  // namespace
 
 void measure_if_asked(Work& job) noexcept {
@@ -182,18 +160,6 @@ void configure_stack_report() {
 }
 
 }  // namespace detail
-
-std::size_t remaining_stack() {
-  detail::Thread& thread = detail::this_thread_on_entry();
-  const auto here = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
-  if (detail::Stack* const stack = context_of(*thread.strand).stack) {
-    const auto bottom = reinterpret_cast<std::uintptr_t>(stack->bottom());
-    if (here >= bottom && here < reinterpret_cast<std::uintptr_t>(stack->top())) {
-      return here - bottom;
-    }
-  }
-  return here - detail::bottom_of_other_stack(thread, here);
-}
 
 void measure_stack_use() noexcept {
   detail::measuring.store(true, detail::relaxed);
