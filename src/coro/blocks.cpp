@@ -1,5 +1,4 @@
 // The blocks of job/, with their waits awaited. A block's node lives in the frame of one of these.
-#include <memory>
 #include <weft/coro/blocks.hpp>
 
 #include "coro/task_fiber.hpp"

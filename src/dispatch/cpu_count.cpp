@@ -1,6 +1,5 @@
 #include "dispatch/cpu_count.hpp"
 
-#include <fmt/core.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -10,7 +9,6 @@
 #include <cstdlib>
 #include <fstream>
 #include <sstream>
-#include <string_view>
 
 #include "base/setting.hpp"
 

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <ctime>
-#include <thread>
 #include <vector>
 
 #include "base/check.hpp"

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cstring>
 #include <list>
 #include <weft/net/stream.hpp>

@@ -13,6 +13,7 @@
 
 #include "base/check.hpp"
 #include "base/immortal.hpp"
+#include "base/kernel.hpp"
 #include "stack/pages.hpp"
 #include "stack/tools.hpp"
 
@@ -139,9 +140,8 @@ bool protect_guard(Stack& stack) noexcept { return immortal<Rotation>().add(stac
 void unprotect_guard(Stack& stack) noexcept { immortal<Rotation>().remove(stack); }
 
 void rotate_guard_to(Stack& stack) noexcept {
-  const int error = errno;
+  const ErrnoKeeper keeper;
   immortal<Rotation>().rotate_to(stack);
-  errno = error;
 }
 
 }  // namespace weft::detail

@@ -26,7 +26,7 @@ Stack* StackCache::refill(SizeClass size_class) {
     flush();  // our stacks of other sizes may be what fills the limit
     return refill(size_class);
   }
-  size_.store(size() + list.count, relaxed);
+  size_.add(list.count);
   return list.first;
 }
 
@@ -59,7 +59,7 @@ void StackCache::shrink_to(std::size_t stacks) noexcept {
 }
 
 void StackCache::give_away_from(Stack*& link) noexcept {
-  size_.store(size() - give_old_stacks(std::exchange(link, nullptr)), relaxed);
+  size_.subtract(give_old_stacks(std::exchange(link, nullptr)));
 }
 
 }  // namespace weft::detail

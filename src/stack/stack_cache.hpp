@@ -4,7 +4,7 @@
 #include <array>
 #include <cstddef>
 
-#include "base/atomic.hpp"
+#include "base/counter.hpp"
 #include "stack/old_pool.hpp"
 #include "stack/stack.hpp"
 
@@ -22,7 +22,7 @@ class StackCache {
       stack = refill(size_class);
     }
     free_[size_class] = stack->next;
-    size_.store(size() - 1, relaxed);
+    size_.subtract();
     return stack;
   }
 
@@ -34,7 +34,7 @@ class StackCache {
     stack->idle_sweeps = 0;
     stack->next = free_[stack->size_class];
     free_[stack->size_class] = stack;
-    size_.store(size() + 1, relaxed);
+    size_.add();
   }
 
   /// Lets some other stacks of its size go before the one that was given last.
@@ -49,7 +49,7 @@ class StackCache {
   void flush() noexcept { shrink_to(0); }
 
   /// May be read from any thread.
-  std::size_t size() const noexcept { return size_.load(relaxed); }
+  std::size_t size() const noexcept { return size_.get(); }
 
  private:
   Stack* refill(SizeClass size_class);
@@ -57,7 +57,7 @@ class StackCache {
   void shrink_to(std::size_t stacks) noexcept;
   void give_away_from(Stack*& link) noexcept;
 
-  Atomic<std::size_t> size_{0};  // written by the owner only; orders nothing
+  Counter<std::size_t> size_;  // written by the owner only
   std::size_t capacity_ = default_capacity;
   std::array<Stack*, size_class_count> free_{};  // warmest first
 };

@@ -1,8 +1,6 @@
 // A point in time as something to wait for.
 #pragma once
 
-#include <cstddef>
-
 #include "time/timers.hpp"
 #include "wait/source.hpp"
 
