@@ -24,7 +24,8 @@ struct SignalSlot {
   // the set is gone, or the set waits for that handler before it closes the bell.
   Atomic<std::uint64_t> wanted{0};
   Atomic<unsigned> handlers{0};
-  Atomic<std::uint64_t> arrived{0};  // handlers set bits before they ring, and waiters clear them
+  // Handlers set bits before they ring, so the waiter that an edge wakes sees them, and clears one.
+  Atomic<std::uint64_t> arrived{0};
   int bell = -1;
   SignalSlot* next = nullptr;
 };

@@ -57,7 +57,8 @@ class Slab {
     return base_.load(relaxed) + slot * slot_bytes_;
   }
 
-  // Written by the one thread that maps or unmaps. The release of base_ pairs with find().
+  // Written by the one thread that maps or unmaps. The release of base_ shows the other two to the
+  // acquire in find().
   Atomic<std::byte*> base_{nullptr};
   Atomic<std::size_t> slots_{0};
   Atomic<std::size_t> stagger_lines_{1};

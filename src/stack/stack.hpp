@@ -64,7 +64,8 @@ struct alignas(cache_line) Stack {
   SizeClass size_class = 0;
   std::uint8_t slot = 0;         // within the slab
   std::uint8_t idle_sweeps = 0;  // how many sweeps have found it unused in a cache
-  // Written by the thread that enters or leaves the stack, and by one that takes an idle guard.
+  // Written by the thread that enters or leaves the stack, and under the rotation's mutex. The
+  // release of `idle` in move_guard() pairs with the exchange that takes the guard away.
   Atomic<Guard> guard{Guard::advised};
 };
 

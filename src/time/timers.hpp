@@ -41,7 +41,7 @@ class TimerQueue {
 
   BiasedLock lock_{BiasedLock::Announced::no};  // guards all writes
   TimerHeap heap_;
-  Counter<Nanos> earliest_;
+  Counter<Nanos> earliest_;     // the heap's, for those who look without the lock
   Counter<Nanos> backstop_at_;  // the background thread has promised to come by then
   Nanos grace_ = 0;
 };

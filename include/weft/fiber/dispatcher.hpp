@@ -58,7 +58,8 @@ class WEFT_API Dispatcher {
 
   // The ThreadPool that this is, or is a view of. The main thread counts as a pool.
   Dispatcher* pool_ = nullptr;
-  // Unfinished jobs, unless this is a pool. Its release decrements pair with destructors' loads.
+  // Unfinished jobs, unless this is a pool. Whoever starts or ends one writes it, and the release
+  // of a decrement pairs with the acquire in a destructor.
   std::atomic<std::size_t> jobs_{0};
 };
 

@@ -11,7 +11,8 @@ namespace detail {
 struct LocalKey {
   void* (*create)();
   void (*destroy)(void*) noexcept;
-  // 0 until first used, and then constant. It orders nothing.
+  // Set under a lock by its first user, and cleared by the FiberLocal's destructor. It orders
+  // nothing.
   std::atomic<std::uint64_t> id{0};
 };
 
