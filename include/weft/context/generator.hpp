@@ -22,6 +22,7 @@ class Generator {
   using Element = std::remove_reference_t<T>;
 
  public:
+  /// Its stack size, name and floating-point modes.
   using Options = RawFiberOptions;
 
   /// What the body calls with each element. It returns when the next one is asked for, and throws
@@ -55,10 +56,12 @@ class Generator {
     using value_type = std::remove_cv_t<Element>;
     using difference_type = std::ptrdiff_t;
 
+    /// Equal to end().
     Iterator() = default;
 
     /// The current element, which is valid until the next increment.
     Element& operator*() const noexcept { return *operator->(); }
+    /// Its address.
     Element* operator->() const noexcept { return static_cast<Element*>(state_->yielded); }
 
     /// Runs the body until it yields again or ends.
@@ -68,8 +71,10 @@ class Generator {
       }
       return *this;
     }
+    /// The same, with no copy of the old position.
     void operator++(int) { ++*this; }
 
+    /// Whether the body has ended.
     bool operator==(std::default_sentinel_t) const noexcept {
       return state_ == nullptr || state_->status == detail::RawStatus::done;
     }

@@ -56,6 +56,7 @@ WEFT_API void raw_unwind(RawState* state);
 /// use a `thread_local` or `errno` on both sides of a suspension.
 class RawFiber {
  public:
+  /// Its stack size, name and floating-point modes.
   using Options = RawFiberOptions;
 
   /// What the body suspends itself with, from any call depth. Valid until the body ends.
@@ -102,8 +103,10 @@ class RawFiber {
   explicit RawFiber(F body, const Options& options = {})
       : state_{detail::raw_create(enter<F>, std::addressof(body), options)} {}
 
+  /// Leaves `other` done. The body stays on its stack.
   RawFiber(RawFiber&& other) noexcept : state_{std::exchange(other.state_, nullptr)} {}
 
+  /// Also ends the old body, as the destructor does.
   RawFiber& operator=(RawFiber&& other) noexcept {
     RawFiber old{std::move(other)};
     std::swap(state_, old.state_);

@@ -1,5 +1,4 @@
-// Channels, select and locks in a Task. Each is like the call that it is named after, but is
-// awaited.
+// Channels and select in a Task. Each is like the call that it is named after, but is awaited.
 #pragma once
 
 #include <functional>

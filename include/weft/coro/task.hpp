@@ -30,12 +30,14 @@ class [[nodiscard]] Task {
   /// For the compiler.
   using promise_type = detail::Promise<T>;
 
+  /// Leaves `other` empty. Awaiting an empty Task throws std::logic_error.
   Task(Task&& other) noexcept : handle_{std::exchange(other.handle_, nullptr)} {}
   Task& operator=(Task&& other) noexcept {
     Task taken{std::move(other)};
     std::swap(handle_, taken.handle_);
     return *this;
   }
+  /// A Task that was never awaited never runs.
   ~Task() {
     if (handle_) handle_.destroy();
   }

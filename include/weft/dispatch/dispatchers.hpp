@@ -7,10 +7,11 @@
 
 namespace weft {
 
+/// These last as long as the process.
 namespace dispatchers {
 
 /// The default: one worker for each CPU that the affinity mask and the cgroup quota allow, or as
-/// many as WEFT_WORKERS says. Throws std::invalid_argument if that is not a positive number.
+/// many as WEFT_WORKERS says. Throws std::invalid_argument if that is not a number from 1 to 4096.
 WEFT_API ThreadPool& cpu();
 
 /// For calls that block a thread. It grows to 64 threads, or one for each CPU if that is more.

@@ -31,6 +31,7 @@ class WEFT_API EventLoop : public Dispatcher {
   /// another thread, so that this one does not pump it meanwhile.
   void disown() noexcept;
 
+  /// Queues `work`, and makes fd() readable.
   void dispatch(Runnable work) override;
 
  private:

@@ -14,8 +14,10 @@ namespace weft {
 template <class Submit>
 class ExecutorDispatcher final : public Dispatcher {
  public:
+  /// Keeps `submit`.
   explicit ExecutorDispatcher(Submit submit) : submit_{std::move(submit)} {}
 
+  /// Calls `submit`. If that throws, or drops what it gets, the job fails.
   void dispatch(Runnable work) override {
     submit_([shared = std::make_shared<Runnable>(std::move(work))] { (*shared)(); });
   }

@@ -20,6 +20,7 @@ class WEFT_API LimitedDispatcher : public Dispatcher {
   /// Waits for its fibers, without cancelling them. From one of them, it aborts with a message.
   ~LimitedDispatcher() override;
 
+  /// Passes `work` to the base, once fewer than `n` fibers run.
   void dispatch(Runnable work) override;
 
  private:

@@ -17,6 +17,7 @@ class Pool;
 /// The work-stealing M:N scheduler. Its threads start when there is work for them.
 class WEFT_API ThreadPool : public Dispatcher {
  public:
+  /// How a pool is set up. It may have 4096 threads at most.
   struct Options {
     /// Its threads are named after it.
     std::string name = "weft";
@@ -48,6 +49,7 @@ class WEFT_API ThreadPool : public Dispatcher {
   /// Waits for its fibers, without cancelling them. From one of them, it aborts with a message.
   ~ThreadPool() override;
 
+  /// Queues `work` for a worker.
   void dispatch(Runnable work) final;
 
   /// The options, with the zeros filled in.

@@ -18,7 +18,9 @@ struct DispatchAccess;
 /// Destroying one that has not run fails its job, and the fiber unwinds on `dispatchers::io()`.
 class WEFT_API Runnable {
  public:
+  /// Leaves `other` with nothing to run.
   Runnable(Runnable&& other) noexcept : work_{std::exchange(other.work_, nullptr)} {}
+  /// Also drops the old work, as the destructor does.
   Runnable& operator=(Runnable&& other) noexcept {
     Runnable taken{std::move(other)};
     std::swap(work_, taken.work_);

@@ -11,7 +11,7 @@ namespace weft {
 struct DumpOptions {
   /// Backtraces need libdw at run time. Without them a dump is several times quicker.
   bool backtraces = true;
-  /// How many different names to list for a group of fibers. The others are counted.
+  /// How many different names to list for a group of fibers, 1 at least. The others are counted.
   std::size_t names_per_group = 8;
 };
 
@@ -19,7 +19,8 @@ struct DumpOptions {
 /// that differ only in name are shown once, with a count.
 ///
 /// Any thread or fiber may call it while the program runs. Nothing is stopped, so the fibers are
-/// seen one after another rather than at one instant. Not for signal handlers: see below.
+/// seen one after another rather than at one instant. Not for signal handlers: use
+/// dump_fibers_on_signal().
 WEFT_API std::string dump_fibers(const DumpOptions& options = {});
 
 /// From now on `signal`, such as SIGQUIT, writes a dump to stderr and the program carries on. A

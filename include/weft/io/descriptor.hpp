@@ -22,7 +22,9 @@ class WEFT_API Descriptor {
   Descriptor() noexcept = default;
   /// Takes over `fd`. Throws std::system_error if that is not an open descriptor.
   explicit Descriptor(int fd);
+  /// Leaves `other` closed. Unlike close(), it must not overlap other calls on `other`.
   Descriptor(Descriptor&& other) noexcept : handle_{std::exchange(other.handle_, {})} {}
+  /// Also closes the old descriptor.
   Descriptor& operator=(Descriptor&& other) noexcept {
     Descriptor taken{std::move(other)};
     std::swap(handle_, taken.handle_);

@@ -24,7 +24,9 @@ WEFT_API std::error_code make_error_code(IoError) noexcept;
 /// Cancelled.
 class WEFT_API ErrorSink {
  public:
+  /// Errors are thrown.
   ErrorSink() noexcept = default;
+  /// Errors are stored in `code`, which it clears now and which must outlive the call.
   ErrorSink(std::error_code& code) noexcept : code_{&code} { code.clear(); }
 
   /// Stores or throws `error`. The message says that weft cannot do `action`.
@@ -36,5 +38,6 @@ class WEFT_API ErrorSink {
 
 }  // namespace weft
 
+/// Lets an IoError be compared with a std::error_code.
 template <>
 struct std::is_error_code_enum<weft::IoError> : std::true_type {};

@@ -27,10 +27,12 @@ WEFT_API SignalCall signal_call(SignalSet&, ErrorSink) noexcept;
 /// signal gets it. When the last such set is destroyed, the signal's earlier action is back.
 class WEFT_API SignalSet {
  public:
-  /// Throws std::invalid_argument for a signal that cannot be caught, or that reports a fault.
+  /// Throws std::invalid_argument for an empty list, or a signal that cannot be caught or that
+  /// reports a fault. Throws std::system_error if descriptors have run out.
   SignalSet(std::initializer_list<int> signals);
   SignalSet(const SignalSet&) = delete;
   SignalSet& operator=(const SignalSet&) = delete;
+  /// Whoever still waits for it gets an error.
   ~SignalSet();
 
   /// Takes a signal that has arrived, waiting for one if need be. Repeats of a signal that has not

@@ -16,19 +16,19 @@ namespace weft {
 
 /// Appears in error messages, dumps and traces.
 struct Name {
-  std::string value;
+  std::string value;  ///< any text; it need not be unique
 };
 
 /// The least usable size of a fiber's stack, from 16 KiB to 1 GiB. The default is 256 KiB. Only the
 /// pages that a fiber touches take memory.
 struct StackSize {
-  std::size_t bytes;
+  std::size_t bytes;  ///< rounded up to a power of two
 };
 
 /// Receives each failure that no `await` or scope rethrows. Without one, they go to stderr. It may
 /// be called from several threads at once.
 struct OnError {
-  std::function<void(std::exception_ptr)> handler;
+  std::function<void(std::exception_ptr)> handler;  ///< called once for each failure
 };
 
 /// The default: any worker may steal the fiber until it starts, and then it stays on that thread.
@@ -50,7 +50,9 @@ WEFT_HOT_API const void* find_in_context(const void* key) noexcept;
 /// An immutable set with at most one element of each kind. Children inherit it.
 class WEFT_API Context {
  public:
+  /// An empty one.
   Context() noexcept = default;
+  /// Each of these makes a context of that one element. The dispatcher is borrowed.
   Context(Dispatcher& dispatcher) noexcept : dispatcher_{&dispatcher} {}
   Context(Name);
   /// Throws std::invalid_argument if the size is out of range.

@@ -67,7 +67,9 @@ class Continuation : public detail::Resumer {
   /// Makes suspend() return `value`. After cancellation it returns false, and the value stays with
   /// the caller. Throws std::logic_error if it was resumed before.
   bool resume(Value&& value) const requires(!std::is_void_v<T>) { return send(std::move(value)); }
+  /// The same, with a copy.
   bool resume(const Value& value) const requires(!std::is_void_v<T>) { return send(value); }
+  /// The same, for void.
   bool resume() const requires std::is_void_v<T> {
     auto fill = [](void*) {};
     return complete(detail::Callback<void*>{&fill});

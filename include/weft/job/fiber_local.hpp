@@ -27,6 +27,7 @@ WEFT_API void retire_local(LocalKey&) noexcept;
 template <class T>
 class FiberLocal {
  public:
+  /// Makes no value yet.
   constexpr FiberLocal() noexcept = default;
   FiberLocal(const FiberLocal&) = delete;
   FiberLocal& operator=(const FiberLocal&) = delete;
@@ -35,6 +36,7 @@ class FiberLocal {
 
   /// The calling fiber's value.
   T& operator*() { return *operator->(); }
+  /// Its address.
   T* operator->() { return static_cast<T*>(detail::local_value(key_)); }
 
  private:

@@ -31,6 +31,7 @@ WEFT_HOT_API void dismiss_job(JobNode*) noexcept;
 /// no effect on the fiber. An empty one acts like a job that completed normally.
 class WEFT_API Job {
  public:
+  /// An empty one.
   Job() noexcept = default;
   Job(const Job& other) noexcept : node_{detail::retain_job(other.node_)} {}
   Job(Job&& other) noexcept : node_{std::exchange(other.node_, nullptr)} {}
@@ -79,7 +80,9 @@ WEFT_API Job current_job();
 template <class T>
 class [[nodiscard]] Deferred {
  public:
+  /// Leaves `other` with no job.
   Deferred(Deferred&& other) noexcept : node_{std::exchange(other.node_, nullptr)} {}
+  /// Also ends the old job, as the destructor does.
   Deferred& operator=(Deferred&& other) noexcept {
     Deferred taken{std::move(other)};
     std::swap(node_, taken.node_);

@@ -85,6 +85,7 @@ class WEFT_API Scope {
 /// first. It inherits nothing from the code that makes it.
 class WEFT_API OwnedScope : public Scope {
  public:
+  /// Its children inherit `context`.
   explicit OwnedScope(const Context& context = {});
   /// Cancels the children and waits for them. From one of them, it aborts with a message.
   ~OwnedScope();

@@ -18,7 +18,7 @@ struct BindOptions {
 };
 
 /// Move-only, and closed when destroyed. Any fiber or thread may use it, several at once. It never
-/// raises SIGPIPE, and is not inherited across exec.
+/// raises SIGPIPE, and one that weft has opened is not inherited across exec.
 class WEFT_API Socket : public Descriptor {
  public:
   /// Sets an option that takes an int, as setsockopt() does.

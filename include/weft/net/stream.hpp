@@ -107,7 +107,8 @@ class WEFT_API Stream : public Socket {
   bool is_tcp_ = false;
 };
 
-/// A TCP connection over IPv4 or IPv6. It starts with TCP_NODELAY set.
+/// A TCP connection over IPv4 or IPv6. Those of connect(), and of a listener from bind(), start
+/// with TCP_NODELAY set.
 class WEFT_API TcpStream : public Stream {
  public:
   /// A closed one.
@@ -128,7 +129,8 @@ class WEFT_API TcpStream : public Stream {
 
   /// With false, the kernel holds small writes back in order to merge them.
   void set_no_delay(bool on, ErrorSink error = {});
-  /// Has the kernel probe a silent peer every `period`, rounded up to seconds. Zero turns it off.
+  /// Has the kernel probe a silent peer every `period`, rounded up to seconds and at most 32,767 of
+  /// them. Zero turns it off.
   void set_keep_alive(AnyDuration period, ErrorSink error = {});
   /// Closes it, drops what has not been sent, and gives the peer a connection reset.
   void reset() noexcept;

@@ -79,6 +79,7 @@ class Channel {
                 "a Channel's elements must be movable objects; send a pointer to anything else");
 
  public:
+  /// The type of its elements.
   using value_type = T;
   class Iterator;
 
@@ -149,9 +150,12 @@ class Channel<T>::Iterator {
   using pointer = T*;
   using reference = T&;
 
+  /// Equal to end().
   Iterator() = default;
 
+  /// The element, which is valid until the next increment.
   T& operator*() const noexcept { return *element_; }
+  /// Its address.
   T* operator->() const noexcept { return std::addressof(*element_); }
 
   /// Destroys the element, and receives the next.
@@ -163,6 +167,7 @@ class Channel<T>::Iterator {
     receipt.unpack(element_);
     return *this;
   }
+  /// The same, with no copy of the old position.
   void operator++(int) { ++*this; }
 
   /// Tells only the end from the rest.

@@ -50,7 +50,8 @@ class WEFT_API Latch {
   Latch& operator=(const Latch&) = delete;
   ~Latch();
 
-  /// Throws std::logic_error, and changes nothing, if `n` is negative or more than is left.
+  /// Takes `n` off the count, and at zero wakes all waiters. Throws std::logic_error, and changes
+  /// nothing, if `n` is negative or more than is left.
   void count_down(std::ptrdiff_t n = 1);
   /// Whether the count has reached zero.
   bool try_wait() const noexcept;

@@ -30,7 +30,8 @@ class WEFT_API Semaphore {
   void acquire() { detail::throw_if_not(acquire_unless_cancelled()); }
   /// Takes one permit if that needs no wait.
   [[nodiscard]] WEFT_HOT_API bool try_acquire() noexcept;
-  /// Throws std::logic_error, and changes nothing, if `n` is negative or the count would overflow.
+  /// Adds `n` permits. Throws std::logic_error, and changes nothing, if `n` is negative or the
+  /// count would overflow.
   WEFT_HOT_API void release(std::ptrdiff_t n = 1);
   /// How many permits are free at this moment.
   std::ptrdiff_t available() const noexcept;

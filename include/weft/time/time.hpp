@@ -8,13 +8,16 @@
 
 namespace weft {
 
+/// The unit of all of weft's times.
 using Duration = std::chrono::nanoseconds;
+/// A time on the clock of now().
 using TimePoint = std::chrono::steady_clock::time_point;
 
 /// A parameter that takes any std::chrono::duration, rounding up and saturating. The largest value
 /// of any type means for ever.
 class AnyDuration {
  public:
+  /// Implicit, so that a caller passes `5ms` as it is.
   template <class Rep, class Period>
   constexpr AnyDuration(std::chrono::duration<Rep, Period> duration) noexcept
       : value_{saturate(duration)} {}
@@ -44,6 +47,7 @@ class AnyDuration {
 /// A parameter that takes a steady_clock time point of any precision, in the same way.
 class AnyTimePoint {
  public:
+  /// Implicit, so that a caller passes `now() + 5ms` as it is.
   template <class D>
   constexpr AnyTimePoint(std::chrono::time_point<std::chrono::steady_clock, D> time) noexcept
       : value_{AnyDuration{time.time_since_epoch()}.get()} {}
