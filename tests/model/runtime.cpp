@@ -17,6 +17,11 @@ void maybe_resume_bias() {
   if (choose(2) == 0) detail::this_thread().bias.resume();
 }
 
+/// Lets other threads get ahead.
+void dawdle(unsigned most_turns) {
+  for (unsigned turns = choose(most_turns); turns > 0; --turns) probe::spin();
+}
+
 /// Blocks a thread behind the scheduler's back, and orders nothing.
 class Gate {
  public:
@@ -67,6 +72,29 @@ void call_for_help() {
   for (int round = 0; round < 2; ++round) spawn(pool, [&] { chain(chain, 2); }).await();
 }
 
+// A sleeper wakes for a fiber of its own just as a neighbour calls it for a child. Both then block,
+// so it has to pass the call on. A parked worker cannot run before its caller has finished, which
+// is why call_for_help() almost never gets here.
+void call_a_waking_worker() {
+  ThreadPool pool{{.core_threads = 3}};
+  Gate resident_started, may_spawn, child_ran;
+  Event go;
+  auto neighbour = spawn(pool, [&] {
+    may_spawn.wait();
+    auto child = spawn([&] { child_ran.open(); });
+    child_ran.wait();
+    child.await();
+  });
+  auto resident = spawn(pool, [&] { resident_started.open(), go.wait(), child_ran.wait(); });
+  resident_started.wait();
+  dawdle(128);
+  may_spawn.open();
+  dawdle(16);
+  go.set();
+  neighbour.await();
+  resident.await();
+}
+
 // Long-lived fibers are sent to other workers, and then woken there by a plain thread.
 void place_and_wake() {
   ThreadPool pool{{.core_threads = 2}};
@@ -106,7 +134,7 @@ void one_outcome() {
     for (int tries = 0; tries < 4 && !sent; ++tries)
       sent = channel.try_send(&message), probe::spin();
   }};
-  for (unsigned turns = choose(8); turns > 0; --turns) probe::spin();
+  dawdle(8);
   if (choose(2) == 0) receiver.cancel();
   receiver.job().join();
   sender.join();
@@ -132,6 +160,7 @@ std::vector<Check> runtime_checks() {
         {"processor.hpp", "wants_work", Access::load},
         {"idle.hpp", "stop_searching", Access::update}}},
       {"call_for_help", call_for_help, 2'000, {is_awake, no_membarrier}},
+      {"call_a_waking_worker", call_a_waking_worker, 2'000, {}},
       {"place_and_wake", place_and_wake, 2'000, {{"inbox.hpp", "push", Access::update}}},
       {"one_outcome", one_outcome, 2'000, {{"waiter.hpp", "meet", Access::update}}},
   };
