@@ -1,8 +1,6 @@
 // Who waits for descriptors, on which threads, and at what cost.
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
+#include <poll.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -11,6 +9,7 @@
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <latch>
 #include <optional>
 #include <thread>
 #include <vector>
@@ -22,6 +21,7 @@
 #include "io/sockets.hpp"
 #include "support/new_process.hpp"
 #include "support/process.hpp"
+#include "support/sandbox.hpp"
 
 namespace weft::test {
 namespace {
@@ -230,17 +230,7 @@ TEST(Reactor, ShutdownLeavesNoDescriptorOrThread) {
 TEST(Reactor, WorksWithoutEpollPwait2) {
   for (const unsigned error : {ENOSYS, EPERM}) {
     in_new_process([error] {
-      std::array<sock_filter, 4> code{{
-          BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-          BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_epoll_pwait2, 0, 1),
-          BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
-          BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-      }};
-      const sock_fprog program{code.size(), code.data()};
-      if (!under_emulator()) {  // it has neither seccomp nor that call
-        ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-        ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
-      }
+      if (!under_emulator()) deny(SYS_epoll_pwait2, error);  // it has neither seccomp nor that call
       converse(Pinned{}, Migrating{});
       Connection link;
       run([&] {
@@ -251,6 +241,46 @@ TEST(Reactor, WorksWithoutEpollPwait2) {
       });
     });
   }
+}
+
+// The socket must not go back to the reactor of the thread that ended. The next new thread inherits
+// that one, and would take the socket for subscribed.
+TEST(Reactor, ASubscriptionMayFailWhileTheThreadThatHadItEnds) {
+  if (under_emulator()) GTEST_SKIP() << "it has no seccomp";
+  in_new_process([] {
+    Connection link;
+    const auto wait_in_vain = [](TcpStream& end) {
+      EXPECT_FALSE(try_with_timeout(5ms, [&] { read_text(end, 1); }));
+    };
+    std::latch subscribed{1}, may_end{1}, filtered{1}, refusal_seen{1}, finished{1};
+    std::thread leaving{[&] { wait_in_vain(link.far), subscribed.count_down(), may_end.wait(); }};
+    subscribed.wait();
+
+    pollfd subscribing{.fd = -1, .events = POLLIN, .revents = 0};
+    std::thread refused{[&] {
+      wait_in_vain(link.near);  // which opens its reactor
+      subscribing.fd = suspend_calls_of(SYS_epoll_ctl);
+      filtered.count_down();
+      EXPECT_EQ(error_of([&] { read_text(link.far, 1); }), std::errc::function_not_supported);
+      refusal_seen.count_down();
+      finished.wait();
+    }};
+    filtered.wait();
+    ASSERT_EQ(poll(&subscribing, 1, 20'000), 1);
+    may_end.count_down();
+    std::this_thread::sleep_for(20ms);  // it should now be waiting for the outcome
+    close(subscribing.fd);
+    leaving.join();
+    refusal_seen.wait();
+
+    std::thread{[&] {
+      EventLoop loop;
+      auto writer = spawn(loop, [&] { link.near.write_all("a"); });  // once the read is waiting
+      EXPECT_EQ(try_with_timeout(20s, [&] { return read_text(link.far, 1); }), "a");
+    }}.join();
+    finished.count_down();
+    refused.join();
+  });
 }
 
 TEST(Reactor, AForkedChildLeavesItsParentsSubscriptionsAlone) {

@@ -1,8 +1,6 @@
-// Exiting, forking, sandboxes and a heap that runs out.
+// Exiting, forking, sandboxes, crashes and a heap that runs out.
 #include <fcntl.h>
 #include <gmock/gmock.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -15,6 +13,7 @@
 #include "stack/hosts.hpp"
 #include "support/environment.hpp"
 #include "support/process.hpp"
+#include "support/sandbox.hpp"
 
 namespace {
 
@@ -192,19 +191,6 @@ TEST(Forking, AChildThatWaitsForASocketLeavesItsParentsPollerAlone) {
   receive_late();
 }
 
-/// For all threads, as a sandbox does.
-void deny(unsigned system_call, unsigned error) {
-  std::array<sock_filter, 4> code{{
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, system_call, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-  }};
-  const sock_fprog program{code.size(), code.data()};
-  ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-  ASSERT_EQ(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program), 0);
-}
-
 /// Gives a lock time to favour this thread, calls `meanwhile`, and then has others fight for it.
 void contend_after(auto meanwhile) {
   constexpr int turns = 20'000;
@@ -240,6 +226,23 @@ TEST(Sandboxes, MayBeEnteredWhileWeftIsRunning) {
     use_everything();
   });
 }
+
+#if defined(__x86_64__)
+// The kernel reports this fault as it does a signal whose frame did not fit: with no address.
+TEST(Crashing, OnAWildPointerNearTheEndOfAStackIsNotCalledAnOverflow) {
+  const auto crash = [](auto&) {
+    const auto frame = std::uintptr_t(__builtin_frame_address(0));
+    std::uintptr_t end = frame / 4096 * 4096;
+    while (!would_fault(end - 1)) end -= 4096;
+    descend(frame - end - 2048, [] {
+      constexpr std::uintptr_t not_canonical = std::uintptr_t{1} << 63;
+      asm volatile("movb $0, (%0)" : : "a"(not_canonical));  // unseen by a sanitizer
+    });
+  };
+  EXPECT_EXIT((std::signal(SIGSEGV, SIG_DFL), RawFiber{crash}.resume()),
+              testing::KilledBySignal(SIGSEGV), testing::Not(HasSubstr("weft")));
+}
+#endif
 
 TEST(RunningOutOfMemory, AtAnyPointThrowsAndTheRuntimeWorksAfterwards) {
   in_new_process([] {
