@@ -12,35 +12,57 @@ namespace {
 
 constexpr std::size_t candidates_per_placement = 8;
 
+// As fractions of a worker's load: what is only noise, and what a warm socket makes up for.
+constexpr std::uint32_t negligible_share = 64;
+constexpr std::uint32_t share_for_warm_socket = 8;
+
 }  // namespace
+
+Worker::Candidate Worker::lighter_than(std::uint32_t load) noexcept {
+  const bool elastic = owner_.is_elastic();
+  const Nanos now = monotonic_now();
+  const std::size_t workers = owner_.worker_count();
+  Candidate best{nullptr, load};
+  for (std::size_t left = elastic ? workers : std::min(workers, candidates_per_placement);
+       left > 0 && best.load > 0; --left) {
+    if (++placement_cursor_ >= workers) placement_cursor_ = 0;
+    Worker& other = owner_.worker(placement_cursor_);
+    // In an elastic pool, a worker that has work is probably blocked in it.
+    const bool unfit = elastic ? other.last_seen_.get() != never : other.is_long_stuck(now);
+    if (&other == this || unfit || other.state.load(relaxed) == State::vacant) continue;
+    if (const std::uint32_t others = other.load(); others < best.load) best = {&other, others};
+  }
+  return best;
+}
 
 bool Worker::send_elsewhere(Work& work) noexcept {
   const bool elastic = owner_.is_elastic();
   // A fiber and the one that it has just spawned probably talk to each other.
   const bool beside_spawner = !elastic && work.spawner == newest_resident_;
-  const std::uint32_t own_load = residents.get() - (beside_spawner ? 1 : 0);
+  const std::uint32_t own_load = load() - (beside_spawner ? 1 : 0);
   if (own_load == 0) return false;
 
-  const Nanos now = monotonic_now();
-  const std::size_t workers = owner_.worker_count();
-  Worker* best = nullptr;
-  std::uint32_t least = own_load - own_load / 8;  // small differences among many are only noise
-  for (std::size_t left = elastic ? workers : std::min(workers, candidates_per_placement);
-       left > 0 && least > 0; --left) {
-    if (++placement_cursor_ >= workers) placement_cursor_ = 0;
-    Worker& other = owner_.worker(placement_cursor_);
-    // In an elastic pool, a worker that has work is probably blocked in it.
-    const bool unfit = elastic ? other.last_seen_.get() != never : other.is_stuck(now);
-    if (&other == this || unfit || other.state.load(relaxed) == State::vacant) continue;
-    if (const std::uint32_t load = other.load(); load < least) {
-      least = load;
-      best = &other;
-    }
-  }
-  const bool sent = (least > 0 && owner_.has_vacancy() && owner_.place(*host_, work, nullptr)) ||
-                    (best != nullptr && owner_.place(*host_, work, best));
+  const Candidate best = lighter_than(own_load - own_load / negligible_share);
+  const bool sent =
+      (best.load > 0 && owner_.has_vacancy() && owner_.place(*host_, work, nullptr)) ||
+      (best.worker != nullptr && owner_.place(*host_, work, best.worker));
   if (!elastic) placements_due_ = sent ? placements_due_ - 1 : 0;
   return sent;
+}
+
+// The kernel has just written a socket's data on the CPU where its packets arrive, so that is the
+// cheapest place to read it. For a connection within the process, its other end is there too.
+void Worker::spawn_after_accept(Work& work) noexcept {
+  plain_spawns_on = pool;
+  spawns.add();
+  Worker* const near = owner_.worker_on(accepted_.cpu).get();
+  if (work.pinned && work.spawner == accepted_.by && near != nullptr && near->is_awake() &&
+      !owner_.is_elastic() && !owner_.has_vacancy()) {
+    const std::uint32_t least = lighter_than(load()).load;
+    const bool stays_even = near->load() <= least + least / share_for_warm_socket;
+    if (stays_even && owner_.place(*host_, work, near)) return;
+  }
+  share(*host_, Lane::spawned, work);
 }
 
 }  // namespace weft::detail

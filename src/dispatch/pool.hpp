@@ -1,6 +1,7 @@
 // What a pool's workers share: who is awake, and the work that comes from outside.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -45,6 +46,10 @@ class Pool {
 
   /// Sends unstarted work to `target`, or with none to a new thread. Returns false if it cannot.
   bool place(Thread&, Work&, Worker* target) noexcept;
+  /// The worker that last polled there, or null. Workers write it, as a hint, when they have moved.
+  Counter<Worker*>& worker_on(int cpu) noexcept {
+    return workers_by_cpu_[static_cast<std::size_t>(cpu) % workers_by_cpu_.size()];
+  }
   bool has_vacancy() const noexcept { return threads_.get() < options.max_threads; }
 
   // A worker calls these for itself.
@@ -84,6 +89,8 @@ class Pool {
   Counter<std::size_t> threads_;
   // Written by drain(). It is seq_cst, as it is a condition that the workers' Parkers sleep on.
   Atomic<unsigned> drainers_{0};
+
+  alignas(cache_line) std::array<Counter<Worker*>, 256> workers_by_cpu_;
 
   alignas(cache_line) mutable std::mutex mutex_;  // guards all below, and writes to the two above
   List<Worker> sleepers_;  // the most recent first, so that others can retire

@@ -74,6 +74,7 @@ void Thief::rescue(Thread& thread, Nanos now) noexcept {
   Worker& victim = next_victim();
   if (&victim == &self_ || !victim.is_stuck(now)) return;
   for (const Lane lane : all_lanes) {
+    if (lane == Lane::placed && !victim.is_long_stuck(now)) continue;
     if (victim.deque.size(lane) != 0) steal(thread, victim, lane);
   }
 }

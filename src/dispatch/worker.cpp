@@ -1,6 +1,7 @@
 #include "dispatch/worker.hpp"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <csignal>
@@ -18,7 +19,7 @@ namespace {
 // they come about this often whether fibers run for nanoseconds or milliseconds.
 constexpr Nanos tick_period = 20 * microsecond;
 constexpr std::int32_t most_turns_per_tick = 1024;
-constexpr std::int32_t turns_after_idling = 16;
+constexpr std::int32_t turns_after_idling = 4;
 
 // A poll is a system call, so a busy worker makes one only every few ticks.
 constexpr Nanos between_polls = 100 * microsecond;
@@ -161,6 +162,7 @@ void Worker::gather(Nanos now) noexcept {
 
 void Worker::poll_descriptors(Nanos now) noexcept {
   next_poll_ = now + between_polls;
+  if (auto& here = owner_.worker_on(sched_getcpu()); here.get() != this) here.set(this);
   host_->parker.poll();
 }
 

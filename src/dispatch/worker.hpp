@@ -33,6 +33,8 @@ class Worker final : public Processor {
   bool is_awake() const noexcept { return state.load(seq_cst) == State::awake; }
   /// It has been inside fibers for so long that what waits for it should go elsewhere.
   bool is_stuck(Nanos now) const noexcept { return now - stuck_after > last_seen_.get(); }
+  /// For longer than the kernel usually keeps a thread off its CPU. Placement lasts, so it waits.
+  bool is_long_stuck(Nanos now) const noexcept { return is_stuck(now - 4 * millisecond); }
   void add_counters_to(ThreadPool::Counters&) const noexcept;
   /// Null while it has none.
   const Thread* thread() const noexcept { return serving_.load(acquire); }
@@ -72,7 +74,14 @@ class Worker final : public Processor {
   Nanos next_timer() const noexcept;
 
   // placement.cpp
+  struct Candidate {
+    Worker* worker;
+    std::uint32_t load;
+  };
+  /// The least loaded of a few other workers, or else no worker and `load`.
+  Candidate lighter_than(std::uint32_t load) noexcept;
   bool send_elsewhere(Work&) noexcept;
+  void spawn_after_accept(Work&) noexcept override;
   std::uint32_t load() const noexcept { return residents.get() + deque.size(Lane::placed); }
 
   // waiting.cpp: having no work.

@@ -36,7 +36,7 @@ class Processor {
   enum class After : bool { ending, suspending };
 
   Processor(Dispatcher& owner, const Demand& demand, FloatModes start_modes) noexcept
-      : pool{&owner}, modes{start_modes}, demand_{demand} {}
+      : pool{&owner}, plain_spawns_on{&owner}, modes{start_modes}, demand_{demand} {}
 
   /// Queues work that any worker may take.
   [[gnu::always_inline]] void share(Thread& thread, Lane lane, Work& work) noexcept {
@@ -134,7 +134,16 @@ class Processor {
     if (residents.get() == 0) placements_due_ = 0;
   }
 
+  /// `acceptor` has taken a connection whose packets arrive on `cpu`. The next spawn is probably
+  /// its handler, and has to go through spawn_after_accept().
+  void note_accept(const Work& acceptor, int cpu) noexcept {
+    plain_spawns_on = nullptr;
+    accepted_ = {&acceptor, cpu};
+  }
+  virtual void spawn_after_accept(Work&) noexcept = 0;
+
   Dispatcher* const pool;
+  const Dispatcher* plain_spawns_on;  // `pool`, except between those two calls
   const FloatModes modes;
   Work* handoff = nullptr;  // taken by next(), but left for the worker to run
   Counter<std::uint64_t> spawns;
@@ -153,13 +162,18 @@ class Processor {
   std::uint32_t placements_due_ = 0;
   std::uint32_t placements_per_resident_ = 0;
   const Work* newest_resident_ = nullptr;
+  struct {
+    const Work* by = nullptr;
+    int cpu = 0;
+  } accepted_;
 
  private:
   // A body that ends gives way to woken work, which is often its parent: that keeps a tree's live
   // stacks down to one path. In every other contest the two sides take turns.
   [[gnu::noinline]] Work* next_shared(Thread& thread, After after) noexcept {
     if (deque.size(Lane::placed) != 0) [[unlikely]] {
-      if (takes_turn(placed_turn_)) return deque.pop_oldest(thread.bias, Lane::placed);
+      const bool has_rival = (deque.size(Lane::woken) | deque.size(Lane::spawned)) != 0;
+      if (!has_rival || takes_turn(placed_turn_)) return deque.pop_oldest(thread.bias, Lane::placed);
     }
     if (deque.size(Lane::woken) != 0 && !spawned_goes_first(after)) {
       return deque.pop_oldest(thread.bias, Lane::woken);
@@ -168,7 +182,9 @@ class Processor {
   }
 
   [[gnu::noinline]] Work* next_of_both(Thread& thread, After after) noexcept {
-    if (spawned_goes_first(after)) return deque.pop_newest(thread.bias, Lane::spawned);
+    if (spawned_goes_first(after) && deque.size(Lane::placed) == 0) {
+      return deque.pop_newest(thread.bias, Lane::spawned);
+    }
     if (has_woken_or_placed() && takes_turn(shared_turn_))
       return next_shared(thread, After::ending);
     return pinned_.pop();

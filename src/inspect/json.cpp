@@ -28,7 +28,7 @@ void append_json_string(std::string& json, std::string_view text) {
   for (std::size_t taken = 0; !text.empty(); text.remove_prefix(taken)) {
     const auto byte = static_cast<std::uint8_t>(text.front());
     taken = 1;
-    if (byte < 0x20 || byte == '"' || byte == '\\') {
+    if (byte < 0x20 || byte == 0x7F || byte == '"' || byte == '\\') {
       constexpr std::string_view digits = "0123456789abcdef";
       json += {'\\', 'u', '0', '0', digits[byte >> 4], digits[byte & 0xF]};
     } else if (byte < 0x80) {

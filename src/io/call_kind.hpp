@@ -6,6 +6,7 @@
 //   action      completes "cannot ..." in an error's message
 //   direction   which edges it waits for
 //   on_stream   whether such calls take turns, so that their bytes do not interleave
+//   weight      optional: about how many small reads take as long as one step
 //   step(call)  makes one system call that does not block, and returns a Step
 #pragma once
 
@@ -35,7 +36,13 @@ struct CallSource : Kind {
 };
 
 template <class Kind>
+inline constexpr std::uint8_t weight_of = 1;
+template <class Kind>
+requires requires { Kind::weight; }
+inline constexpr std::uint8_t weight_of<Kind> = Kind::weight;
+
+template <class Kind>
 inline constexpr CallKind kind_of{source_of<CallSource<Kind>>, CallSource<Kind>::wait, Kind::action,
-                                  Kind::direction, Kind::on_stream};
+                                  Kind::direction, Kind::on_stream, weight_of<Kind>};
 
 }  // namespace weft::detail

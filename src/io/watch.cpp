@@ -174,7 +174,8 @@ bool Watch::admits(Thread& thread, Call& call) noexcept {
   }
   if (call.will_wait) {
     if (call.trusts_edges && awaits_edge(thread, side)) return false;
-    if (++streak_ > longest_streak && !thread.strand->is_thread()) {
+    streak_ += kind.weight;
+    if (streak_ > longest_streak && !thread.strand->is_thread()) {
       streak_ = 0;
       call.pause = 1;
       return false;

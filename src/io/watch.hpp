@@ -28,6 +28,7 @@ struct CallKind : Source {
   const char* action;
   Direction direction;
   bool on_stream;
+  std::uint8_t weight;
 };
 
 inline Call& call_of(const Operation& operation) noexcept {

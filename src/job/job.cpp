@@ -183,9 +183,11 @@ constexpr WorkKind fiber_job{run_job, fail_job, discard_job, job_name};
     observe_spawn(thread, job);
   announce_release(static_cast<Work*>(&job));
   Processor* const processor = thread.processor;
-  if (processor != nullptr && processor->pool == job.dispatcher) [[likely]] {
+  if (processor != nullptr && processor->plain_spawns_on == job.dispatcher) [[likely]] {
     processor->spawns.add();
     processor->share(thread, Lane::spawned, job);
+  } else if (processor != nullptr && processor->pool == job.dispatcher) {
+    processor->spawn_after_accept(job);
   } else {
     dispatch_elsewhere(thread, job);
   }

@@ -25,6 +25,15 @@ bool has_connection(int listener) noexcept {
   return poll(&polled, 1, 0) != 0;
 }
 
+void tell_worker_of(int connection) noexcept {
+  const Thread& thread = this_thread();
+  if (thread.strand->waiter.sleep != Waiter::Sleep::stays) return;
+  int cpu = -1;
+  socklen_t size = sizeof cpu;
+  getsockopt(connection, SOL_SOCKET, SO_INCOMING_CPU, &cpu, &size);
+  if (cpu >= 0) thread.processor->note_accept(*thread.strand->waiter.work, cpu);
+}
+
 Step accept_step(Call& base) noexcept {
   auto& call = static_cast<AcceptCall&>(base);
   const int fd = accept4(call.handle.fd, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -37,6 +46,7 @@ Step accept_step(Call& base) noexcept {
     if (!has_connection(call.handle.fd)) return {.blocked = true};
     if (!std::exchange(call.has_paused, true)) return {.pause = pause_when_exhausted};
   }
+  if (!error) tell_worker_of(fd);
   call.has_paused = false;
   call.error = error.value();
   return {.finished = true};
@@ -47,6 +57,7 @@ struct Accept {
   static constexpr const char* action = "accept a connection";
   static constexpr Direction direction = Direction::in;
   static constexpr bool on_stream = false;
+  static constexpr std::uint8_t weight = 8;
   static constexpr auto step = accept_step;
 };
 
