@@ -38,6 +38,8 @@ class List {
  public:
   bool empty() const noexcept { return head_ == nullptr; }
   T* front() const noexcept { return head_; }
+  /// The same from any thread, as a hint.
+  const T* peek_front() const noexcept { return peek(head_); }
   T* back() const noexcept { return empty() ? nullptr : head_->prev; }
 
   void push_back(T& element) noexcept {

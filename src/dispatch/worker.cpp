@@ -16,8 +16,11 @@ namespace weft::detail {
 namespace {
 
 // A tick reads the clock and visits the worker's own stack. The turns between ticks adapt, so that
-// they come about this often whether fibers run for nanoseconds or milliseconds.
+// they come about this often whether fibers run for nanoseconds or milliseconds. Among long turns a
+// tick finds the caches cold, and so it comes more rarely.
 constexpr Nanos tick_period = 20 * microsecond;
+constexpr Nanos cold_tick_period = 100 * microsecond;
+constexpr Nanos turns_per_cold_tick = 64;
 constexpr std::int32_t most_turns_per_tick = 1024;
 constexpr std::int32_t turns_after_idling = 4;
 
@@ -124,7 +127,9 @@ bool Worker::take_in(Fiber& migrant) noexcept {
 void Worker::tick() noexcept {
   const Nanos now = monotonic_now();
   const Nanos elapsed = std::max<Nanos>(now - last_seen_.get(), 1);
-  const Nanos fitting = turns_per_tick_ * tick_period / elapsed;
+  const Nanos period =
+      std::clamp(turns_per_cold_tick * elapsed / turns_per_tick_, tick_period, cold_tick_period);
+  const Nanos fitting = turns_per_tick_ * period / elapsed;
   const Nanos most = std::min(4 * turns_per_tick_, most_turns_per_tick);
   restart_turns(static_cast<std::int32_t>(std::clamp<Nanos>(fitting, 1, most)));
   last_seen_.set(now);

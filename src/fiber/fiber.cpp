@@ -28,17 +28,6 @@ std::string_view name_of_owner(const Stack& stack) noexcept {
   return fiber;
 }
 
-// In a crowd of waiting fibers, each one's stack has left the cache and the TLB by its turn.
-[[gnu::always_inline]] inline void prefetch_top_of_stack(const void* record) noexcept {
-  constexpr std::uintptr_t frame_bytes = 512;
-  const std::uintptr_t lowest =
-      reinterpret_cast<std::uintptr_t>(record) - sizeof(Stack) - frame_bytes;
-#pragma GCC unroll 16
-  for (std::uintptr_t i = 0; i < frame_bytes + sizeof(Stack) + sizeof(Fiber); i += cache_line) {
-    __builtin_prefetch(reinterpret_cast<const void*>(lowest + i), 1);
-  }
-}
-
 [[gnu::always_inline]] inline void assign(Fiber& fiber, Work& body, bool direct) noexcept {
   fiber.body = &body;
   fiber.dispatcher = body.dispatcher;

@@ -55,6 +55,26 @@ inline bool resumes_directly(const Thread& thread, const Work& work) noexcept {
   return work.resumes_on == &thread;
 }
 
+/// In a crowd of waiting fibers, each one's stack has left the cache and the TLB by its turn.
+template <std::uintptr_t frame_bytes = 512>
+[[gnu::always_inline]] inline void prefetch_top_of_stack(const void* record) noexcept {
+  const std::uintptr_t lowest =
+      reinterpret_cast<std::uintptr_t>(record) - sizeof(Stack) - frame_bytes;
+#pragma GCC unroll 32
+  for (std::uintptr_t i = 0; i < frame_bytes + sizeof(Stack) + sizeof(Fiber); i += cache_line) {
+    __builtin_prefetch(reinterpret_cast<const void*>(lowest + i), 1);
+  }
+}
+
+/// For a fiber whose system calls push the others out of the caches.
+[[gnu::always_inline]] inline void prefetch_next_fiber(const Processor& processor) noexcept {
+  const Work* const next = processor.plain_next();
+  if (next == nullptr || !next->is_fiber()) return;
+  prefetch_top_of_stack<1024>(next);
+  __builtin_prefetch(static_cast<const Fiber*>(next)->scope, 1);
+  __builtin_prefetch(next->next);
+}
+
 /// The slower ways on from a direct fiber: starting `next`, or leaving it to the worker.
 void* start_or_hand_over(Thread&, Fiber& self, Work* next, Sequel*) noexcept;
 

@@ -62,8 +62,10 @@ bool notify_watches(std::span<const epoll_event> events) noexcept {
   Thread& thread = this_thread();
   bool rung = false;
   for (const epoll_event& event : events) {
-    __builtin_prefetch(event.data.ptr, 1);
-    __builtin_prefetch(static_cast<const std::byte*>(event.data.ptr) + cache_line, 1);
+    if (const auto* watch = static_cast<const Watch*>(event.data.ptr)) watch->prefetch();
+  }
+  for (const epoll_event& event : events) {
+    if (const auto* watch = static_cast<const Watch*>(event.data.ptr)) watch->prefetch_reader();
   }
   for (const epoll_event& event : events) {
     auto* const watch = static_cast<Watch*>(event.data.ptr);

@@ -164,7 +164,7 @@ bool Watch::turns_away(Call& call) const noexcept {
   return call.finished;
 }
 
-bool Watch::admits(Thread& thread, Call& call) noexcept {
+[[gnu::always_inline]] inline bool Watch::admits(Thread& thread, Call& call) noexcept {
   if (turns_away(call)) return false;
   const CallKind& kind = *call.kind;
   Side& side = side_of(call);
@@ -185,7 +185,7 @@ bool Watch::admits(Thread& thread, Call& call) noexcept {
 }
 
 // Whether a read should wait without asking the kernel, which would only say EAGAIN.
-bool Watch::awaits_edge(Thread& thread, Side& side) noexcept {
+[[gnu::always_inline]] inline bool Watch::awaits_edge(Thread& thread, Side& side) noexcept {
   if (thread.reactor == nullptr || side.reactor.get() != thread.reactor) return false;
   if (!side.may_be_ready()) return true;
   const std::uint32_t edges = side.edges.get();
@@ -239,7 +239,7 @@ bool Watch::enlist(Thread& thread, WaitNode& node) {
   return true;
 }
 
-bool Watch::add_waiter(Thread& thread, WaitNode& node, Call& call) {
+[[gnu::always_inline]] inline bool Watch::add_waiter(Thread& thread, WaitNode& node, Call& call) {
   Reactor* target = &reactor_for(thread, *node.waiter);
   const Locked locked{thread.bias, lock_};
   Side& side = side_of(call);
@@ -275,6 +275,8 @@ void Watch::withdraw(Thread& thread, WaitNode& node) noexcept {
   const Place place = scratch_of<Place>(node);
   if (place.host != nullptr) place.host->remove_guest();
   Watch& watch = of(call.handle.fd);
+  watch.prefetch();
+  if (thread.processor != nullptr) prefetch_next_fiber(*thread.processor);
   const Locked locked{thread.bias, watch.lock_};
   Side& side = watch.side_of(call);
   place.list->remove(node);

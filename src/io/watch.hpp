@@ -70,6 +70,12 @@ class alignas(cache_line) Watch {
   void abandon(Thread&, Call& call) noexcept;
 
   // For reactors.
+  // These two take no lock. They let the cache misses of many watches overlap.
+  void prefetch() const noexcept {
+    __builtin_prefetch(this, 1);
+    __builtin_prefetch(&sides_.back(), 1);
+  }
+  void prefetch_reader() const noexcept { __builtin_prefetch(sides_.front().waiters.peek_front()); }
   void notify(Thread&, std::uint32_t events) noexcept;
   /// A read that was put off would have found something.
   void notify_of_leftovers(Thread&) noexcept;
