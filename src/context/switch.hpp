@@ -71,16 +71,23 @@ inline void swap_thread_state(const ThreadSlots slots, ExecutionContext& from,
   load_thread_state(slots, to);
 }
 
+/// switch_context(), for a caller that knows that `slots` is not hooked.
+[[gnu::always_inline]] inline void* switch_unhooked(const ThreadSlots& slots,
+                                                    ExecutionContext& from, ExecutionContext& to,
+                                                    void* message) noexcept {
+  swap_thread_state(slots, from, to);
+  return weft_switch(&from.sp, to.sp, message);
+}
+
 /// Suspends the caller into `from` and continues `to`, where `message` is returned. It may return
 /// on another thread, so `slots` is not touched after the switch.
 [[gnu::always_inline]] inline void* switch_context(
     const ThreadSlots& slots, ExecutionContext& from, ExecutionContext& to, void* message,
     Ordering ordering = Ordering::unordered) noexcept {
+  if (!slots.hooked) [[likely]]
+    return switch_unhooked(slots, from, to, message);
   swap_thread_state(slots, from, to);
-  if (slots.hooked) [[unlikely]] {
-    return switch_hooked(from, to, message, weft_switch, std::max(ordering, slots.ordering));
-  }
-  return weft_switch(&from.sp, to.sp, message);
+  return switch_hooked(from, to, message, weft_switch, std::max(ordering, slots.ordering));
 }
 
 /// Suspends the caller into `from` and calls `entry(argument)` at the top of `fresh.stack`, with no

@@ -53,7 +53,7 @@ Exit direct_main(void* argument) noexcept {
   while (true) {
     const bool ended = run_body(self, self.home->modes);
     Thread& thread = *self.thread;
-    Processor& processor = *self.home;
+    Processor& processor = *thread.processor;
     processor.dismiss(self);
     Work* const next =
         processor.next(thread, ended ? Processor::After::ending : Processor::After::suspending);

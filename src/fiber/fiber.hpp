@@ -55,6 +55,15 @@ inline bool resumes_directly(const Thread& thread, const Work& work) noexcept {
   return work.resumes_on == &thread;
 }
 
+/// The part of a fiber that a switch to it reads. `work` may be anything.
+[[gnu::always_inline]] inline void prefetch_record(const Work* work) noexcept {
+  const auto first = reinterpret_cast<std::uintptr_t>(work);
+#pragma GCC unroll 4
+  for (std::uintptr_t i = 0; i < 3 * cache_line; i += cache_line) {
+    __builtin_prefetch(reinterpret_cast<const void*>(first + i));
+  }
+}
+
 /// In a crowd of waiting fibers, each one's stack has left the cache and the TLB by its turn.
 template <std::uintptr_t frame_bytes = 512>
 [[gnu::always_inline]] inline void prefetch_top_of_stack(const void* record) noexcept {
@@ -94,7 +103,7 @@ void* start_or_hand_over(Thread&, Fiber& self, Work* next, Sequel*) noexcept;
 
 /// Suspends a direct, pinned fiber. It may have been queued already.
 [[gnu::always_inline]] inline void suspend_staying(Thread& thread, Fiber& self) noexcept {
-  Work* const next = self.home->next(thread, Processor::After::suspending);
+  Work* const next = thread.processor->next(thread, Processor::After::suspending);
   if (next != &self) switch_to(thread, self, next, nullptr);
 }
 
@@ -103,7 +112,7 @@ void* start_or_hand_over(Thread&, Fiber& self, Work* next, Sequel*) noexcept;
 [[gnu::always_inline]] inline void try_running_first(Thread& thread, Work& body) noexcept {
   if (thread.strand->waiter.sleep != Waiter::Sleep::stays) return;
   auto& self = static_cast<Fiber&>(*thread.strand);
-  if (!self.home->try_call(thread, self, body)) return;
+  if (!thread.processor->try_call(thread, self, body)) return;
   run_sequel(thread, start_or_hand_over(thread, self, &body, nullptr));
 }
 

@@ -67,9 +67,22 @@ class Processor {
   }
 
   /// What next() would give, where that is plain without a lock. Otherwise null.
-  Work* plain_next() const noexcept {
-    if (callers_ != nullptr) return callers_;
-    return turns_until_tick_ > 0 && deque.looks_empty() ? pinned_.front() : nullptr;
+  [[gnu::always_inline]] Work* plain_next() const noexcept {
+    if (callers_ != nullptr) [[unlikely]]
+      return callers_;
+    if (turns_until_tick_ <= 0 || !deque.looks_empty()) [[unlikely]]
+      return nullptr;
+    return pinned_.front();
+  }
+
+  /// Takes what plain_next() has just given.
+  void take_plain_next() noexcept {
+    if (callers_ != nullptr) [[unlikely]] {
+      callers_ = callers_->next;
+    } else {
+      --turns_until_tick_;
+      pinned_.pop();
+    }
   }
 
   /// Takes `spawned` if it is the newest and no woken work waits. The caller has to start it, and
