@@ -58,14 +58,16 @@
 
 // Suspends the running stack, and stores its pointer at (%rdi).
 .macro SAVE float_modes
+  .if \float_modes
+    stmxcsr -56(%rsp)           // slow, so they go first, into the red zone
+    fnstcw -52(%rsp)
+  .endif
   .irp register, %rbp, %rbx, %r12, %r13, %r14, %r15
     SAVE_ONE \register
   .endr
     sub $8, %rsp
     .cfi_adjust_cfa_offset 8
   .if \float_modes
-    stmxcsr (%rsp)
-    fnstcw 4(%rsp)
     movzwl 4(%rsp), %r8d
   .endif
     mov %rsp, (%rdi)

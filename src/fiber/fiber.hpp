@@ -55,7 +55,7 @@ inline bool resumes_directly(const Thread& thread, const Work& work) noexcept {
   return work.resumes_on == &thread;
 }
 
-/// The part of a fiber that a switch to it reads. `work` may be anything.
+/// The part of a fiber that a switch to it reads.
 [[gnu::always_inline]] inline void prefetch_record(const Work* work) noexcept {
   const auto first = reinterpret_cast<std::uintptr_t>(work);
 #pragma GCC unroll 4

@@ -124,7 +124,7 @@ bool yield_unless_cancelled() {
   auto& self = static_cast<Fiber&>(*thread->strand);
   Processor& processor = *thread->processor;
   processor.take_plain_next();
-  prefetch_record(next->next);
+  if (next->next != nullptr) prefetch_record(next->next);
   processor.keep(self);
   thread->strand = next;
   const void* const message = switch_unhooked(thread->slots, self.context, next->context, nullptr);
