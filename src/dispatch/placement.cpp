@@ -11,6 +11,7 @@ namespace weft::detail {
 namespace {
 
 constexpr std::size_t candidates_per_placement = 8;
+constexpr std::uint32_t longest_run = 128;
 
 // As fractions of a worker's load: what is only noise, and what a warm socket makes up for.
 constexpr std::uint32_t negligible_share = 64;
@@ -42,11 +43,15 @@ bool Worker::send_elsewhere(Work& work) noexcept {
   const std::uint32_t own_load = load() - (beside_spawner ? 1 : 0);
   if (own_load == 0) return false;
 
-  const Candidate best = lighter_than(own_load - own_load / negligible_share);
+  const Candidate best = lighter_than(own_load);
+  // Among many, a few more or less do not matter, and each look at another worker costs misses.
+  const std::uint32_t few = elastic ? 0 : std::min(own_load / negligible_share, longest_run);
   const bool sent =
       (best.load > 0 && owner_.has_vacancy() && owner_.place(*host_, work, nullptr)) ||
-      (best.worker != nullptr && owner_.place(*host_, work, best.worker));
-  if (!elastic) placements_due_ = sent ? placements_due_ - 1 : 0;
+      (best.worker != nullptr && owner_.place(*host_, work, best.worker, few));
+  if (elastic) return sent;
+  placements_due_ = sent ? placements_due_ - 1 : 0;
+  settles_unrewarded_ = sent ? 0 : few;
   return sent;
 }
 

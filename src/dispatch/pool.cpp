@@ -145,7 +145,7 @@ Worker& Pool::start_thread_locked() {
   return hired;
 }
 
-bool Pool::place(Thread& thread, Work& work, Worker* target) noexcept {
+bool Pool::place(Thread& thread, Work& work, Worker* target, std::uint32_t companions) noexcept {
   std::unique_lock lock{mutex_, std::defer_lock};
   // Only in an elastic pool can a worker retire while we are awake.
   if (target == nullptr || is_elastic() || target->state.load(seq_cst) == Worker::State::vacant) {
@@ -153,8 +153,10 @@ bool Pool::place(Thread& thread, Work& work, Worker* target) noexcept {
     if (target == nullptr) target = try_start_thread();
     if (target == nullptr || target->state.load(relaxed) == Worker::State::vacant) return false;
   }
-  work.placed = true;
-  target->deque.push(thread.bias, Lane::placed, work);
+  Queue<Work> sent = thread.processor->deque.steal(thread.bias, Lane::spawned, companions);
+  sent.push(work);
+  for (Work* each = sent.front(); each != nullptr; each = each->next) each->placed = true;
+  target->deque.push_all(thread.bias, Lane::placed, sent);
   // Pairs with the worker's locked look at its own deque, after it has fallen asleep.
   if (target->is_awake() && !idle.wants_work()) return true;
   if (!lock.owns_lock()) lock.lock();

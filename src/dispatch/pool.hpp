@@ -44,8 +44,9 @@ class Pool {
   /// The same, and it ends the pause that follows a failure to start a thread.
   void retry_threads(Thread&) noexcept;
 
-  /// Sends unstarted work to `target`, or with none to a new thread. Returns false if it cannot.
-  bool place(Thread&, Work&, Worker* target) noexcept;
+  /// Sends unstarted work to `target`, or with none to a new thread, along with up to `companions`
+  /// of the caller's spawns. Returns false if it cannot.
+  bool place(Thread&, Work&, Worker* target, std::uint32_t companions = 0) noexcept;
   /// The worker that last polled there, or null. Workers write it, as a hint, when they have moved.
   Counter<Worker*>& worker_on(int cpu) noexcept {
     return workers_by_cpu_[static_cast<std::size_t>(cpu) % workers_by_cpu_.size()];

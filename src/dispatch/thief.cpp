@@ -83,9 +83,9 @@ std::uint32_t Thief::steal(Thread& thread, Worker& victim, Lane lane) noexcept {
   // The oldest of a short lane of spawns is often most of a tree, so half would be far too much.
   const std::uint32_t most =
       lane == Lane::spawned ? victim.deque.size(lane) / long_queue * 8 + 1 : most_stolen_at_once;
-  Queue<Work> loot = victim.deque.steal(thread.bias, lane, std::min(most, most_stolen_at_once));
-  std::uint32_t count = 0;
-  for (; Work* work = loot.pop(); ++count) self_.deque.push(thread.bias, lane, *work);
+  const Queue<Work> loot =
+      victim.deque.steal(thread.bias, lane, std::min(most, most_stolen_at_once));
+  const std::uint32_t count = self_.deque.push_all(thread.bias, lane, loot);
   steals.add(count);
   return count;
 }

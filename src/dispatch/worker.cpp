@@ -31,6 +31,7 @@ constexpr Nanos first_promotion = millisecond;
 constexpr Nanos slowest_promotion = 64 * millisecond;
 
 constexpr std::size_t stacks_per_worker = 1024;
+constexpr std::size_t most_stacks_per_worker = 16 * stacks_per_worker;
 
 void unblock_fault_signals() noexcept {
   sigset_t faults;
@@ -56,7 +57,7 @@ void Worker::serve() noexcept {
   Thread& thread = this_thread();
   unblock_fault_signals();
   memory_ = ThreadMemory::above(__builtin_frame_address(0));
-  thread.stacks.set_capacity(stacks_per_worker);
+  thread.stacks.set_capacity(stacks_per_worker, most_stacks_per_worker);
   thread.processor = this;
   if (owner_.confines) thread.slots.ordering = Ordering::ordered;
   const Dispatcher* const face = pool;
@@ -159,10 +160,7 @@ void Worker::gather(Nanos now) noexcept {
     timers->own.fire_due(*host_, now);
     timers->watched.fire_due(*host_, now);
   }
-  if (owner_.has_injected()) {
-    Queue<Work> share = owner_.take_injected();
-    while (Work* work = share.pop()) deque.push(host_->bias, Lane::woken, *work);
-  }
+  if (owner_.has_injected()) deque.push_all(host_->bias, Lane::woken, owner_.take_injected());
 }
 
 void Worker::poll_descriptors(Nanos now) noexcept {

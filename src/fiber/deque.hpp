@@ -42,6 +42,15 @@ class Deque {
     at(lane).size.add();
   }
 
+  /// `elements` are oldest first. Returns how many there were.
+  std::uint32_t push_all(Bias& me, Lane lane, Queue<T> elements) noexcept {
+    const Locked locked{me, lock_};
+    std::uint32_t count = 0;
+    for (; T* element = elements.pop(); ++count) at(lane).list.push_front(*element);
+    at(lane).size.add(count);
+    return count;
+  }
+
   [[gnu::always_inline]] T* pop_newest(Bias& me, Lane lane) noexcept {
     const Locked locked{me, lock_};
     T* const newest = at(lane).list.front();

@@ -10,13 +10,14 @@ namespace weft::detail {
 template <class T>
 class Inbox {
  public:
-  /// Returns true if it was empty, and so the owner may be asleep.
-  bool push(T& element) noexcept {
-    T* newest = newest_.load(relaxed);
+  /// Adds a chain that leads from `newest` to `oldest`, which may be the same. Returns true if it
+  /// was empty, and so the owner may be asleep.
+  bool push(T& newest, T& oldest) noexcept {
+    T* before = newest_.load(relaxed);
     do {
-      element.next = newest;
-    } while (!newest_.compare_exchange_weak(newest, &element, seq_cst, relaxed));
-    return newest == nullptr;
+      oldest.next = before;
+    } while (!newest_.compare_exchange_weak(before, &newest, seq_cst, relaxed));
+    return before == nullptr;
   }
 
   bool empty() const noexcept { return newest_.load(seq_cst) == nullptr; }

@@ -49,9 +49,10 @@ class Processor {
   void keep(Work& work) noexcept { pinned_.push(work); }
 
   /// The same, from any thread. The work may end, and its pool with it, before this returns.
-  [[gnu::noinline]] void post(Work& work) noexcept {
+  void post(Work& work) noexcept { post(work, work); }
+  [[gnu::noinline]] void post(Work& newest, Work& oldest) noexcept {
     Parker& parker = host_->parker;
-    if (inbox_.push(work)) parker.unpark();
+    if (inbox_.push(newest, oldest)) parker.unpark();
   }
 
   /// What to run next. Null if there is nothing, or if it is time for the worker's tick.
@@ -131,7 +132,11 @@ class Processor {
     work.resident = true;
     residents.add();
     newest_resident_ = &work;
-    placements_due_ = placements_per_resident_;
+    if (settles_unrewarded_ == 0) {
+      placements_due_ = placements_per_resident_;
+    } else {
+      --settles_unrewarded_;
+    }
   }
 
   /// The same, for work that is about to wait, quite possibly for a fiber that it has just spawned.
@@ -143,6 +148,7 @@ class Processor {
   void unsettle(Work& work) noexcept {
     work.resident = false;
     residents.subtract();
+    settles_unrewarded_ = 0;
     if (newest_resident_ == &work) newest_resident_ = nullptr;
     if (residents.get() == 0) placements_due_ = 0;
   }
@@ -174,6 +180,7 @@ class Processor {
   std::int32_t turns_until_tick_ = 0;
   std::uint32_t placements_due_ = 0;
   std::uint32_t placements_per_resident_ = 0;
+  std::uint32_t settles_unrewarded_ = 0;  // how many more earn no placements
   const Work* newest_resident_ = nullptr;
   struct {
     const Work* by = nullptr;

@@ -10,6 +10,7 @@ bool cancel_one(Node& node, WakeList& woken) noexcept {
   node.set(Node::cancelled);
   Waiter* const waiter = node.waiter.load(acquire);
   if (waiter != nullptr && waiter->claim_as_cancelled(static_cast<CancelScope*>(&node))) {
+    __builtin_prefetch(waiter->work, 1);
     woken.add(*waiter);
   }
   return true;

@@ -119,6 +119,10 @@ void walk(Thread& thread, Node& root, Enter enter) {
     node->lock.unlock(thread.bias);
     if (node == &root) return;
     node = node->next;
+    if (const Node* ahead = node->next) {  // in a crowd, each one's memory is cold
+      __builtin_prefetch(ahead->next, 1);
+      __builtin_prefetch(ahead->waiter.load(relaxed), 1);
+    }
   }
 }
 

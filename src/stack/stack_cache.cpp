@@ -27,6 +27,7 @@ Stack* StackCache::refill(SizeClass size_class) {
     return refill(size_class);
   }
   size_.add(list.count);
+  capacity_ = std::min(capacity_ + list.count, largest_capacity_);
   return list.first;
 }
 

@@ -1,6 +1,7 @@
 // The young generation of free stacks.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 
@@ -40,7 +41,11 @@ class StackCache {
   /// Lets some other stacks of its size go before the one that was given last.
   void bury_newest(SizeClass size_class) noexcept;
 
-  void set_capacity(std::size_t stacks) noexcept { capacity_ = stacks; }
+  /// It grows from `stacks` to `largest` as it runs empty, since a crowd that came may come again.
+  void set_capacity(std::size_t stacks, std::size_t largest = 0) noexcept {
+    capacity_ = stacks;
+    largest_capacity_ = std::max(stacks, largest);
+  }
 
   /// Moves stacks that the last few sweeps all found unused to the old pool.
   void sweep() noexcept;
@@ -59,6 +64,7 @@ class StackCache {
 
   Counter<std::size_t> size_;  // written by the owner only
   std::size_t capacity_ = default_capacity;
+  std::size_t largest_capacity_ = default_capacity;
   std::array<Stack*, size_class_count> free_{};  // warmest first
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 #include <weft/wait/cancellation.hpp>
 
 #include "base/os_thread.hpp"
@@ -46,6 +47,26 @@ void block(Thread& thread, Strand& strand) noexcept {
     }
   }
 }
+
+/// Woken fibers of one other worker, which go to its inbox together.
+class Convoy {
+ public:
+  void add(Work& work) noexcept {
+    constexpr unsigned longest = 64;
+    if (size_ == longest || (size_ != 0 && work.home != newest_->home)) send();
+    if (size_++ == 0) oldest_ = &work;
+    work.next = std::exchange(newest_, &work);
+  }
+
+  void send() noexcept {
+    if (std::exchange(size_, 0) != 0) newest_->home->post(*newest_, *oldest_);
+  }
+
+ private:
+  Work* newest_ = nullptr;
+  Work* oldest_ = nullptr;
+  unsigned size_ = 0;
+};
 
 void requeue(Thread& thread, Fiber& fiber) noexcept { schedule(thread, fiber, Lane::woken); }
 
@@ -113,6 +134,21 @@ void wake_slowly(Thread& thread, Waiter& waiter) noexcept {
   Parker& parker = waiter.thread->parker;  // the waiter may be gone once it is signalled
   waiter.signal();
   parker.unpark();
+}
+
+void wake_many(Thread& thread, Waiter& first) noexcept {
+  Convoy convoy;
+  for (Waiter* next = &first; next != nullptr;) {
+    Waiter& waiter = *std::exchange(next, next->next);
+    if (waiter.sleep == Waiter::Sleep::stays && waiter.work->home != thread.processor &&
+        !tracing.load(relaxed)) {
+      announce_release(&waiter);
+      convoy.add(*waiter.work);
+    } else {
+      wake(thread, waiter);
+    }
+  }
+  convoy.send();
 }
 
 // All that is rare is in tail calls, so that this needs next to no frame.

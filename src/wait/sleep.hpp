@@ -29,6 +29,9 @@ void wake_slowly(Thread&, Waiter&) noexcept;
   send_home(thread, *waiter.work);
 }
 
+/// The same for a chain of them.
+void wake_many(Thread&, Waiter& first) noexcept;
+
 /// Waiters that were claimed under a lock. Declare it before the lock, and it wakes them after.
 class WakeList {
  public:
@@ -36,7 +39,9 @@ class WakeList {
   WakeList(const WakeList&) = delete;
   WakeList& operator=(const WakeList&) = delete;
   [[gnu::always_inline]] ~WakeList() {
-    while (Waiter* waiter = claimed_.pop()) wake(thread_, *waiter);
+    Waiter* const first = claimed_.front();
+    if (first == nullptr) return;
+    first->next == nullptr ? wake(thread_, *first) : wake_many(thread_, *first);
   }
 
   void add(Waiter& claimed) noexcept { claimed_.push(claimed); }

@@ -108,7 +108,7 @@ void inbox() {
   std::array<Item, 3> items;
   const auto post = [&](Item& item) {
     item.fill();
-    if (box.push(item)) parker.unpark();
+    if (box.push(item, item)) parker.unpark();
   };
   const auto owner = [&] {
     for (std::size_t taken = 0; taken < items.size();) {
