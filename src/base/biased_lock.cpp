@@ -11,8 +11,7 @@ namespace {
 constexpr std::uint32_t spins_between_reviews = 256;
 constexpr unsigned streak_for_bias = 16;  // doubled by each revocation of that lock
 constexpr std::uint8_t most_revocations = 7;
-constexpr std::size_t pauses_to_spot_burst = 32;
-constexpr std::size_t longest_burst = 256;
+constexpr std::size_t most_pauses_for_burst = 32;
 
 // A heavy fence interrupts every core that runs this process, and undoes one resume(). So resumes
 // are rationed over the whole process, and a thread whose biases do not last waits ever longer.
@@ -90,7 +89,9 @@ void BiasedLock::unlock_slowly(Bias& me) noexcept {
 void BiasedLock::lock_by_spinning(Bias& me, std::size_t burst) noexcept {
   if (--me.spins_until_review_ == 0) me.resume_if_due();
   if (taken_.exchange(true, acquire)) [[unlikely]] {
-    if (burst != 0) sit_out(burst);
+    // Taking turns with a holder that has more to do would move the guarded cache lines between
+    // cores for every operation. But staying out for long starves whoever depends on the caller.
+    relax_for(std::min(burst / 2, most_pauses_for_burst));
     Backoff backoff;
     do {
       backoff.pause();
@@ -103,16 +104,6 @@ void BiasedLock::lock_by_spinning(Bias& me, std::size_t burst) noexcept {
   bias_if_habitual(me);
 }
 
-// Taking turns with a holder that has more to do would move the guarded cache lines between cores
-// for every operation. A pause takes about as long as one of those.
-void BiasedLock::sit_out(std::size_t burst) const noexcept {
-  const std::uint16_t before = streak_.load(relaxed);
-  relax_for(std::min(burst / 2, pauses_to_spot_burst));
-  if (burst > 2 * pauses_to_spot_burst && streak_.load(relaxed) > before + 1) {
-    relax_for(std::min(burst, longest_burst));
-  }
-}
-
 void BiasedLock::revoke(Bias& owner) noexcept {
   owner_.store(0, relaxed);
   full_fence();  // pairs with the fence in Bias::resume()
@@ -121,16 +112,15 @@ void BiasedLock::revoke(Bias& owner) noexcept {
     for (Backoff backoff; slot->load(acquire) == this;) backoff.pause();
   }
   if (revocations_ < most_revocations) ++revocations_;
-  streak_.store(0, relaxed);
+  streak_ = 0;
 }
 
 void BiasedLock::bias_if_habitual(Bias& me) noexcept {
   const auto address = reinterpret_cast<std::uintptr_t>(&me);
   const auto taker = static_cast<std::uint32_t>(address / alignof(Bias) % (1U << 28));
-  const std::uint16_t streak = taker == last_taker_ ? streak_.load(relaxed) + 1 : 0;
-  streak_.store(streak, relaxed);
+  streak_ = taker == last_taker_ ? streak_ + 1 : 0;
   last_taker_ = taker;
-  if (streak == streak_for_bias << revocations_) owner_.store(address, relaxed);
+  if (streak_ == streak_for_bias << revocations_) owner_.store(address, relaxed);
 }
 
 }  // namespace weft::detail

@@ -105,7 +105,6 @@ class BiasedLock {
   void lock_slowly(Bias& me, std::size_t burst) noexcept;
   void unlock_slowly(Bias& me) noexcept;
   void lock_by_spinning(Bias& me, std::size_t burst) noexcept;
-  void sit_out(std::size_t burst) const noexcept;
   void revoke(Bias& owner) noexcept;
   void bias_if_habitual(Bias& me) noexcept;
 
@@ -116,7 +115,7 @@ class BiasedLock {
   Announced announced_ = Announced::yes;
 
   // Guarded by the spin lock: who took it last, how often in a row, and how often that misled us.
-  Atomic<std::uint16_t> streak_{0};  // sit_out() also reads it, as a hint
+  std::uint16_t streak_ = 0;
   std::uint32_t last_taker_ : 28 = 0;
   std::uint32_t revocations_ : 4 = 0;
 };
