@@ -1,11 +1,14 @@
 // Putting one thread to sleep, and waking it.
 #pragma once
 
+#include <sched.h>
+
 #include <cstdint>
 #include <utility>
 
 #include "base/atomic.hpp"
 #include "base/clock.hpp"
+#include "base/counter.hpp"
 #include "base/kernel.hpp"
 #include "base/poller.hpp"
 
@@ -15,6 +18,8 @@ namespace weft::detail {
 /// again. The waker makes the condition true and then unparks; both use seq_cst on the condition.
 class Parker {
  public:
+  Parker() noexcept { wakers_cpu_.set(-1); }
+
   /// Only the owning thread parks. May return early, and may wake the waiters of descriptors.
   void park_until(Nanos deadline) noexcept {
     std::uint32_t expected = awake;
@@ -29,9 +34,13 @@ class Parker {
     // A busy thread stays `notified`, so waking it again writes nothing.
     if (state_.load(seq_cst) == notified) return;
     const std::uint32_t before = state_.exchange(notified, seq_cst);
-    if (before == sleeping) futex_wake(state_);
-    if (before == polling) poller_->interrupt();
+    if (before != sleeping && before != polling) return;
+    wakers_cpu_.set(sched_getcpu());
+    before == sleeping ? futex_wake(state_) : poller_->interrupt();
   }
+
+  /// If the caller is on the CPU that it was last woken from, to spin only keeps its waker out.
+  bool shares_cpu_with_waker() const noexcept { return wakers_cpu_.get() == sched_getcpu(); }
 
   // Only the owning thread calls these three.
   /// From now on it sleeps in `poller`, which is the same one each time.
@@ -52,6 +61,7 @@ class Parker {
   // Wakers write `notified`, and the owner the others. The owner's exchange pairs with the waker's
   // load: either the waker sees `awake` and writes again, or the owner sees the condition.
   Atomic<std::uint32_t> state_{awake};
+  Counter<int> wakers_cpu_;  // a hint that any waker writes
   bool polls_ = false;
   Poller* poller_ = nullptr;  // written once; `polling` shows it to wakers
 };

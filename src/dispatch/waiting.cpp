@@ -119,7 +119,7 @@ bool Worker::sleep() noexcept {
   }
   searching_ = is_awake() || owner_.wake_up(*this);
   if (!owner_.is_elastic()) watch_for_stalls();
-  const bool missed_narrowly = now - since < longest_spin;
+  const bool missed_narrowly = now - since < longest_spin && !parker().shares_cpu_with_waker();
   spin_budget_ =
       missed_narrowly ? std::min(2 * spin_budget_ + spin_step, longest_spin) : spin_budget_ / 2;
   return true;

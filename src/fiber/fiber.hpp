@@ -109,10 +109,13 @@ void* start_or_hand_over(Thread&, Fiber& self, Work* next, Sequel*) noexcept;
 
 /// Starts `body` ahead of its turn if it is the newest that this worker has spawned, and returns
 /// once it has ended or suspended. That spares a parent the wait for a child that does not suspend.
-[[gnu::always_inline]] inline void try_running_first(Thread& thread, Work& body) noexcept {
-  if (thread.strand->waiter.sleep != Waiter::Sleep::stays) return;
+/// The caller cannot move meanwhile, so a migrating one does this only for what it cannot outlast.
+[[gnu::always_inline]] inline void try_running_first(Thread& thread, Work& body,
+                                                     bool is_own_child) noexcept {
+  const bool stays = thread.strand->waiter.sleep == Waiter::Sleep::stays;
+  if (!stays && (!is_own_child || thread.strand->is_thread())) return;
   auto& self = static_cast<Fiber&>(*thread.strand);
-  if (!thread.processor->try_call(thread, self, body)) return;
+  if (self.host != nullptr || !thread.processor->try_call(thread, self, body)) return;
   run_sequel(thread, start_or_hand_over(thread, self, &body, nullptr));
 }
 

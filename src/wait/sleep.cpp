@@ -26,6 +26,7 @@ Nanos serve_pumps(Thread& thread, const Strand& strand) noexcept {
 }
 
 bool spin_for(Thread& thread, const Waiter& waiter, Nanos deadline) noexcept {
+  if (thread.parker.shares_cpu_with_waker()) return false;
   const Nanos until = std::min(deadline, monotonic_now() + spin_before_blocking);
   while (!waiter.is_signalled()) {
     if (monotonic_now() >= until) return false;

@@ -112,6 +112,8 @@ int __wrap_sched_yield() {
   return 0;
 }
 
+int __wrap_sched_getcpu() { return 0; }
+
 int __wrap_nanosleep(const timespec*, timespec*) { return __wrap_sched_yield(); }
 
 int __wrap_pthread_mutex_lock(pthread_mutex_t* mutex) {

@@ -171,7 +171,7 @@ void waiter() {
 std::vector<Check> protocol_checks() {
   const Weakening unlock{"biased_lock.hpp", "unlock", Access::store};
   const Weakening revoke{"biased_lock.cpp", "revoke", Access::load};
-  const Weakening lock_fence{"biased_lock.hpp", "lock", Access::light_fence};
+  const Weakening lock_fence{"biased_lock.hpp", "lock_by_bias", Access::light_fence};
   const Weakening unpark{"parker.hpp", "unpark", Access::load};
   return {
       {"biased_lock",
@@ -181,7 +181,7 @@ std::vector<Check> protocol_checks() {
         lock_fence,
         unlock,
         revoke,
-        {"biased_lock.hpp", "lock", Access::store},
+        {"biased_lock.hpp", "lock_by_bias", Access::store},
         {"biased_lock.cpp", "lock_by_spinning", Access::update},
         {"biased_lock.cpp", "resume", Access::full_fence},
         {"biased_lock.cpp", "revoke", Access::full_fence},
