@@ -29,7 +29,7 @@ add_workloads(epoll Threads::Threads peers/epoll.cpp)
 if(BUILD_TESTING)  # each workload checks its own result
   add_test(NAME workloads COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/run.py
     ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} --runs 1 --workers 2 --peers none)
-  set_tests_properties(workloads PROPERTIES TIMEOUT 300)
+  set_tests_properties(workloads PROPERTIES TIMEOUT 300 COST 100)  # the longest starts first
 endif()
 
 if(TARGET benchmark::benchmark_main)

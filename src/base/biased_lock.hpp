@@ -122,7 +122,8 @@ class BiasedLock {
 
 class [[nodiscard]] Locked {
  public:
-  [[gnu::always_inline]] Locked(Bias& me, BiasedLock& lock, std::size_t burst = 0) noexcept : me_{me}, lock_{lock} {
+  [[gnu::always_inline]] Locked(Bias& me, BiasedLock& lock, std::size_t burst = 0) noexcept
+      : me_{me}, lock_{lock} {
     lock_.lock(me_, burst);
   }
   Locked(const Locked&) = delete;

@@ -193,7 +193,8 @@ class Processor {
   [[gnu::noinline]] Work* next_shared(Thread& thread, After after) noexcept {
     if (deque.size(Lane::placed) != 0) [[unlikely]] {
       const bool has_rival = (deque.size(Lane::woken) | deque.size(Lane::spawned)) != 0;
-      if (!has_rival || takes_turn(placed_turn_)) return deque.pop_oldest(thread.bias, Lane::placed);
+      if (!has_rival || takes_turn(placed_turn_))
+        return deque.pop_oldest(thread.bias, Lane::placed);
     }
     if (deque.size(Lane::woken) != 0 && !spawned_goes_first(after)) {
       return deque.pop_oldest(thread.bias, Lane::woken);

@@ -42,7 +42,11 @@ requires requires { Kind::weight; }
 inline constexpr std::uint8_t weight_of<Kind> = Kind::weight;
 
 template <class Kind>
-inline constexpr CallKind kind_of{source_of<CallSource<Kind>>, CallSource<Kind>::wait, Kind::action,
-                                  Kind::direction, Kind::on_stream, weight_of<Kind>};
+inline constexpr CallKind kind_of{source_of<CallSource<Kind>>,
+                                  CallSource<Kind>::wait,
+                                  Kind::action,
+                                  Kind::direction,
+                                  Kind::on_stream,
+                                  weight_of<Kind>};
 
 }  // namespace weft::detail

@@ -76,12 +76,14 @@ void requeue_if_woken(Thread& thread, Fiber& fiber) noexcept {
 }
 
 [[gnu::always_inline]] inline void suspend_unpinned(Thread& thread, Fiber& fiber,
-                      void (*then)(Thread&, Fiber&) noexcept) noexcept {
+                                                    void (*then)(Thread&,
+                                                                 Fiber&) noexcept) noexcept {
   if (fiber.pinned && fiber.home != nullptr) fiber.home->settle(fiber);  // on a limited view
   suspend_then(thread, fiber, then);
 }
 
-/// The fiber that a yield goes to, if the caller is a resident and the switch is all there is to do.
+/// The fiber that a yield goes to, if the caller is a resident and the switch is all there is to
+/// do.
 [[gnu::always_inline]] inline Fiber* plain_successor(const Thread& thread) noexcept {
   const Strand& strand = *thread.strand;
   if (strand.waiter.sleep != Waiter::Sleep::stays || !static_cast<const Fiber&>(strand).resident ||

@@ -50,7 +50,9 @@ class OneSource {
     }
   }
 
-  [[gnu::always_inline]] Outcome attempt(Thread& thread) { return S::attempt(thread, operation_) ? 0 : outcome_pending; }
+  [[gnu::always_inline]] Outcome attempt(Thread& thread) {
+    return S::attempt(thread, operation_) ? 0 : outcome_pending;
+  }
 
   [[gnu::always_inline]] bool enlist(Thread& thread, Waiter& waiter) {
     node_.waiter = &waiter;

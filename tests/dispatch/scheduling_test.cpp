@@ -1,5 +1,6 @@
 // Work is never lost, starved or stranded behind a busy worker.
 #include <set>
+#include <vector>
 #include <weft/weft.hpp>
 
 #include "support/environment.hpp"
@@ -86,6 +87,28 @@ TEST(Scheduling, SpreadsPinnedConsumersThatBeginByWaitingOverAllWorkers) {
   }
 }
 
+TEST(Scheduling, WakesACrowdOnOtherWorkersInTheOrderInWhichItWaited) {
+  constexpr int count = 500;
+  std::array pools{ThreadPool{{.core_threads = 1}}, ThreadPool{{.core_threads = 1}}};
+  std::array<std::vector<int>, 2> waited;
+  std::array<std::vector<int>, 2> woken;
+  std::mt19937_64 random{seed()};
+  Event start;
+  scope([&](Scope& s) {
+    for (int i = 0, side = 0; i < count; ++i) {
+      if (random() % 50 == 0) side = 1 - side;
+      waited[side].push_back(i);
+      s.launch(pools[side], [&, i, side] {
+        start.wait();
+        woken[side].push_back(i);
+      });
+      run(pools[side], [] {});  // which starts only once that fiber waits
+    }
+    start.set();
+  });
+  EXPECT_EQ(woken, waited);
+}
+
 /// On one worker, `hog` keeps it busy until it is cancelled. Every other kind of work has to run.
 void expect_progress_beside(const std::function<void(Scope&)>& hog) {
   ThreadPool one{{.core_threads = 1}};
@@ -166,6 +189,24 @@ TEST(StuckWorkers, DelayNeitherUnstartedNorMigratingFibersNorTheirTimers) {
       });
     });
   }
+}
+
+TEST(StuckWorkers, DelayNoMigratingFiberThatGivesUpOnJoiningTheCulprit) {
+  ThreadPool pool{{.core_threads = 2}};
+  std::atomic<int> served{0};
+  run(pool + Migrating{}, [&] {
+    const auto busy = spawn([&] {  // keeps the other worker from stealing the culprit
+      while (served == 0) yield();
+    });
+    sleep_for(1ms);
+    scope([&](Scope& s) {
+      try_with_timeout(5ms, [&] {
+        check_cancelled();
+        s.launch([&] { expect_served(served, 1, pool); }).join();
+      });
+      ++served;
+    });
+  });
 }
 
 TEST(StuckWorkers, DelayNoOutsideWork) {

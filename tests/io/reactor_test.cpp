@@ -1,6 +1,7 @@
 // Who waits for descriptors, on which threads, and at what cost.
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -59,6 +60,53 @@ TEST(Reactor, ServesEveryKindOfDispatcher) {
     for (const Context& answerer : kinds) converse(asker, answerer, 20);
   }
   converse(dispatchers::main_thread(), Pinned{});
+}
+
+/// Binds the calling thread to the CPU with this position among those that are allowed.
+void bind_to_cpu(const cpu_set_t& allowed, int position) {
+  int cpu = 0;
+  while (!CPU_ISSET(cpu, &allowed) || position-- != 0) ++cpu;
+  cpu_set_t only{};
+  CPU_SET(cpu, &only);
+  ASSERT_EQ(sched_setaffinity(0, sizeof only, &only), 0);
+}
+
+TEST(Reactor, StartsAConnectionsHandlerWhereItsPacketsArrive) {
+  cpu_set_t allowed{};
+  ASSERT_EQ(sched_getaffinity(0, sizeof allowed, &allowed), 0);
+  if (CPU_COUNT(&allowed) < 2) GTEST_SKIP() << "it needs two CPUs";
+  ThreadPool pool{{.core_threads = 2}};
+  TcpListener listener = TcpListener::bind("127.0.0.1", 0);
+  std::atomic<int> bound{0};
+  std::atomic<bool> connected{false};
+  std::atomic<bool> handled{false};
+  const auto become_resident_on = [&](int position) {
+    bind_to_cpu(allowed, position);
+    ++bound;
+    EXPECT_TRUE(hold_thread_until([&] { return bound == 2; }));
+    sleep_for(1ms);  // meanwhile its worker polls, and so notes its CPU
+  };
+  auto client = spawn(pool, [&] {
+    become_resident_on(0);
+    const TcpStream stream = TcpStream::connect(listener.local_address());
+    connected = true;
+    while (!handled) yield();
+    return this_thread_id();
+  });
+  ASSERT_TRUE(hold_thread_until([&] { return bound == 1; }));
+  const std::thread::id handlers_thread = run(pool, [&] {
+    become_resident_on(1);
+    EXPECT_TRUE(hold_thread_until([&] { return connected.load(); }));
+    const auto steals = pool.counters().steals;
+    auto handler = spawn([&, stream = listener.accept()] {
+      handled = true;
+      return this_thread_id();
+    });
+    EXPECT_TRUE(hold_thread_until([&] { return handled.load(); }));
+    EXPECT_EQ(pool.counters().steals, steals) << "it should have been sent, and not stolen";
+    return handler.await();
+  });
+  EXPECT_EQ(handlers_thread, client.await());
 }
 
 TEST(Reactor, ServesAThreadWhoseLoopIsNeverIdle) {

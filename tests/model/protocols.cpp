@@ -76,6 +76,26 @@ void bias_by_habit() {
   expect(guarded.read() == 21);
 }
 
+// The inner of two biased locks has a slot of its own, which its revoker has to watch.
+void nested_bias() {
+  std::array<Bias, 2> biases;
+  BiasedLock outer{biases[0]};
+  BiasedLock inner{biases[0]};
+  Data guarded;
+  const auto add_one = [&] { guarded.write(guarded.read() + 1); };
+  biases[0].resume();
+  const auto owner = [&] {
+    const Locked first{biases[0], outer};
+    const Locked second{biases[0], inner};
+    add_one();
+  };
+  race(owner, [&] {
+    const Locked locked{biases[1], inner};
+    add_one();
+  });
+  expect(guarded.read() == 2);
+}
+
 void deque() {
   std::array<Bias, 3> biases;
   Deque<Item> work;
@@ -105,24 +125,26 @@ void deque() {
 void inbox() {
   Inbox<Item> box;
   Parker parker;
-  std::array<Item, 3> items;
-  const auto post = [&](Item& item) {
-    item.fill();
-    if (box.push(item, item)) parker.unpark();
+  std::array<Item, 4> items;
+  const auto post = [&](Item& newest, Item& oldest) {
+    newest.fill(), oldest.fill();
+    newest.next = &oldest;
+    if (box.push(newest, oldest)) parker.unpark();
   };
   const auto owner = [&] {
     for (std::size_t taken = 0; taken < items.size();) {
       Queue<Item> arrived;
       box.move_to(arrived);
       for (; Item* item = arrived.pop(); ++taken) {
-        expect(item != &items[1] || items[0].state.read() == 2);
+        expect(item == &items[0] || item == &items[3] || (item - 1)->state.read() == 2);
         item->consume();
       }
       if (taken < items.size() && box.empty()) parker.park_until(never);
     }
   };
   race(
-      owner, [&] { post(items[0]), post(items[1]); }, [&] { post(items[2]); });
+      owner, [&] { post(items[0], items[0]), post(items[2], items[1]); },
+      [&] { post(items[3], items[3]); });
 }
 
 // A stray wake-up comes too, so the real one may find the Parker notified already.
@@ -188,6 +210,10 @@ std::vector<Check> protocol_checks() {
         {"biased_lock.cpp", "suspend", Access::load},
         {"biased_lock.cpp", "suspend", Access::store}}},
       {"bias_by_habit", bias_by_habit, 5'000, {no_membarrier, lock_fence}},
+      {"nested_bias",
+       nested_bias,
+       5'000,
+       {no_membarrier, revoke, {"biased_lock.cpp", "unlock_slowly", Access::store}}},
       {"deque", deque, 5'000, {no_membarrier, unlock, revoke}},
       {"inbox",
        inbox,

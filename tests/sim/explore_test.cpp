@@ -131,6 +131,22 @@ TEST(Explore, SwitchesAfterEachKindOfSignal) {
   expect_early_signal_found<Channel<int>>([](auto& channel) { channel.close(); }, receive, 1U);
 }
 
+TEST(Explore, SwitchesAtAMutexThatThisThreadHasUsedALot) {
+  Mutex mutex;
+  for (int i = 0; i < 200'000; ++i) const std::lock_guard warming{mutex};
+  expect_found(
+      [&] {
+        int balance = 0;
+        const auto deposit = [&] {
+          const int before = (std::lock_guard{mutex}, balance);
+          std::lock_guard{mutex}, balance = before + 1;
+        };
+        side_by_side(deposit, deposit);
+        require(balance == 2, "lost");
+      },
+      "lost");
+}
+
 TEST(Explore, SwitchesAfterAnUnlockASpawnAndACancel) {
   const auto expect_late_write_found = [](auto scene) {
     expect_found(

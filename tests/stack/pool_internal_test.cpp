@@ -85,6 +85,16 @@ TEST(StackCache, KeepsTheStackJustGivenHoweverFullItIs) {
   }
 }
 
+TEST(StackCache, GrowsToKeepWhatItFetchedUpToItsLimit) {
+  StackCache cache;
+  cache.set_capacity(8, 100);
+  for (Stack* stack : take_many(cache, 60)) cache.give(stack);
+  EXPECT_GE(cache.size(), 60U);
+  for (Stack* stack : take_many(cache, 300)) cache.give(stack);
+  EXPECT_LE(cache.size(), 100U);
+  cache.flush();
+}
+
 TEST(StackCache, SweepsAgeOnlyUnusedStacks) {
   StackCache cache;
   cache.set_capacity(100);
