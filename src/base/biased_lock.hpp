@@ -37,8 +37,8 @@ class Bias {
   // them. Its release stores pair with the acquire loads in BiasedLock::revoke().
   Slot held_{nullptr};
   Slot held_inside_{nullptr};
-  // This object's address while biases are in force. The owner writes that, and revokers write the
-  // other values.
+  // This object's address while biases are in force. The owner writes that, and whoever suspends
+  // them writes the other values.
   Atomic<std::uintptr_t> key_{suspended};
 
   // The owner's policy for resuming.
@@ -110,7 +110,7 @@ class BiasedLock {
 
   // The favoured Bias, or 0. Written with the spin lock held.
   Atomic<std::uintptr_t> owner_{0};
-  // The spin lock. The acquire exchange pairs with the release store in unlock().
+  // The spin lock. The acquire exchange pairs with the release store in unlock_slowly().
   Atomic<bool> taken_{false};
   Announced announced_ = Announced::yes;
 

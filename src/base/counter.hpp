@@ -4,8 +4,8 @@
 
 namespace weft::detail {
 
-/// A number with one writer at a time, which any thread may peek at. It orders nothing, and costs
-/// what a plain integer does.
+/// A number that any thread may peek at. It orders nothing, and costs what a plain integer does. So
+/// add() and subtract() need one writer at a time.
 template <class T>
 class Counter {
  public:

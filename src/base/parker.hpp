@@ -18,10 +18,11 @@ namespace weft::detail {
 /// again. The waker makes the condition true and then unparks; both use seq_cst on the condition.
 class Parker {
  public:
-  Parker() noexcept { wakers_cpu_.set(-1); }
+  Parker() noexcept { wakers_cpu_.set(no_cpu); }
 
   /// Only the owning thread parks. May return early, and may wake the waiters of descriptors.
   void park_until(Nanos deadline) noexcept {
+    wakers_cpu_.set(no_cpu);
     std::uint32_t expected = awake;
     if (state_.compare_exchange_strong(expected, polls_ ? polling : sleeping, seq_cst)) {
       polls_ ? poller_->wait(deadline) : futex_wait(state_, sleeping, deadline);
@@ -56,12 +57,13 @@ class Parker {
   }
 
  private:
+  static constexpr int no_cpu = -2;  // not even what a failed sched_getcpu() gives
   enum : std::uint32_t { awake, notified, sleeping, polling };
 
   // Wakers write `notified`, and the owner the others. The owner's exchange pairs with the waker's
   // load: either the waker sees `awake` and writes again, or the owner sees the condition.
   Atomic<std::uint32_t> state_{awake};
-  Counter<int> wakers_cpu_;  // a hint that any waker writes
+  Counter<int> wakers_cpu_;  // a hint: the owner clears it, and whoever ends its sleep sets it
   bool polls_ = false;
   Poller* poller_ = nullptr;  // written once; `polling` shows it to wakers
 };

@@ -157,7 +157,7 @@ struct PresentModes {
 [[gnu::always_inline]] inline Work* take_next_task(Fiber& carrier, PresentModes present) noexcept {
   if (carrier.host != nullptr || announcing()) return nullptr;
   Processor& processor = *carrier.home;
-  const Work* const next = processor.plain_next();
+  Work* const next = processor.plain_next();
   if (next == nullptr || (next->kind != &paused_task && next->kind != &task_job) ||
       next->size_class != carrier.size_class || !processor.starts_directly(*next)) {
     return nullptr;
@@ -166,7 +166,8 @@ struct PresentModes {
     present.change_to(processor.modes);
     *carrier.thread->slots.error_number = 0;
   }
-  return processor.next(*carrier.thread, Processor::After::suspending);
+  processor.take_plain_next();
+  return next;
 }
 
 bool run_tasks(Fiber& carrier, Work& first) noexcept {

@@ -5,6 +5,7 @@
 // nothing.
 #include <algorithm>
 
+#include "base/os_thread.hpp"
 #include "dispatch/worker.hpp"
 
 namespace weft::detail {
@@ -61,8 +62,11 @@ void Worker::spawn_after_accept(Work& work) noexcept {
   plain_spawns_on = pool;
   spawns.add();
   Worker* const near = owner_.worker_on(accepted_.cpu).get();
-  if (work.pinned && work.spawner == accepted_.by && near != nullptr && near->is_awake() &&
-      !owner_.is_elastic() && !owner_.has_vacancy()) {
+  const bool is_handler = work.pinned && work.spawner == accepted_.by;
+  const bool has_all_threads =
+      !owner_.is_elastic() && !owner_.has_vacancy() && !threads_lost_to_fork();
+  if (is_handler && has_all_threads && near != nullptr && near->is_awake() &&
+      !near->is_long_stuck(monotonic_now())) {
     const std::uint32_t least = lighter_than(load()).load;
     const bool stays_even = near->load() <= least + least / share_for_warm_socket;
     if (stays_even && owner_.place(*host_, work, near)) return;

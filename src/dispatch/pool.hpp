@@ -84,16 +84,15 @@ class Pool {
   Worker* try_start_thread() noexcept;
   Worker& start_thread_locked();
 
+  alignas(cache_line) std::array<Counter<Worker*>, 256> workers_by_cpu_;
   const std::unique_ptr<std::unique_ptr<Worker>[]> workers_;
   // Written under the mutex. Its release publishes the new worker to worker_count().
   Atomic<std::size_t> worker_count_{0};
-  Counter<std::size_t> threads_;
+  Counter<std::size_t> threads_;  // written under the mutex
   // Written by drain(). It is seq_cst, as it is a condition that the workers' Parkers sleep on.
   Atomic<unsigned> drainers_{0};
 
-  alignas(cache_line) std::array<Counter<Worker*>, 256> workers_by_cpu_;
-
-  alignas(cache_line) mutable std::mutex mutex_;  // guards all below, and writes to the two above
+  alignas(cache_line) mutable std::mutex mutex_;  // guards all below
   List<Worker> sleepers_;  // the most recent first, so that others can retire
   std::size_t sleeper_count_ = 0;
   Queue<Work> injected_;

@@ -12,6 +12,8 @@ constexpr Nanos least_patience = 2 * microsecond;
 constexpr Nanos most_patience = 64 * microsecond;
 // A woken fiber is probably talking to its waker, and would take the conversation across cores.
 constexpr Nanos patience_with_woken = 20 * microsecond;
+// A placed one is where it should spend its life.
+constexpr Nanos patience_with_placed = 500 * microsecond;
 
 constexpr std::uint32_t most_stolen_at_once = 32;
 constexpr std::uint32_t long_queue = 2 * most_stolen_at_once;
@@ -59,11 +61,12 @@ bool Thief::is_ripe(const Worker& victim, Lane lane, Nanos now, Look& look) noex
   const std::uint32_t departed = present.departures - earlier.departures;
   look.lively |= present.size != 0 || (earlier.since != 0 && departed != 0);
   // Of a first-in, first-out lane, something that we saw remains until all of it has departed.
-  const std::uint32_t seen = lane == Lane::woken ? earlier.size : std::min(earlier.size, 1U);
+  const std::uint32_t seen = lane == Lane::spawned ? std::min(earlier.size, 1U) : earlier.size;
   if (present.size == 0 || departed >= seen) earlier = present;
 
   if (present.size == 0) return false;
-  if (lane == Lane::placed) return victim.is_stuck(now);
+  if (lane == Lane::placed)
+    return victim.is_stuck(now) || now >= earlier.since + patience_with_placed;
   if (present.size >= long_queue && patience_ == least_patience) return true;
   const Nanos patience = lane == Lane::woken ? std::max(patience_, patience_with_woken) : patience_;
   look.ripe_at = std::max(look.ripe_at, earlier.since + patience);

@@ -36,7 +36,7 @@ class Thief {
   /// For a busy worker: looks at one other, and takes its work if it is stuck.
   void rescue(Thread&, Nanos now) noexcept;
 
-  Counter<std::uint64_t> steals;
+  Counter<std::uint64_t> steals;  // written by its worker's thread
 
  private:
   struct Sighting {

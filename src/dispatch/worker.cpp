@@ -142,10 +142,6 @@ void Worker::tick() noexcept {
     next_rescue_ = now + stuck_after / 2;
     thief_.rescue(*host_, now);
   }
-  if (now >= next_sweep_) {
-    next_sweep_ = now + second;
-    host_->stacks.sweep();
-  }
 }
 
 void Worker::restart_turns(std::int32_t turns) noexcept {
@@ -153,7 +149,7 @@ void Worker::restart_turns(std::int32_t turns) noexcept {
   turns_until_tick_ = turns_per_tick_ = turns != 0 ? turns : turns_after_idling;
 }
 
-// Brings in everything that becomes runnable without this worker's doing.
+// Brings in everything that becomes runnable without this worker's doing, and ages its stacks.
 void Worker::gather(Nanos now) noexcept {
   expect_not_forked();
   if (ThreadTimers* timers = host_->timers) {
@@ -161,6 +157,11 @@ void Worker::gather(Nanos now) noexcept {
     timers->watched.fire_due(*host_, now);
   }
   if (owner_.has_injected()) deque.push_all(host_->bias, Lane::woken, owner_.take_injected());
+  // Not in tick(), which a worker that only wakes for a heartbeat never reaches.
+  if (now >= next_sweep_) {
+    next_sweep_ = now + second;
+    host_->stacks.sweep();
+  }
 }
 
 void Worker::poll_descriptors(Nanos now) noexcept {

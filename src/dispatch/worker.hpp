@@ -117,6 +117,7 @@ class Worker final : public Processor {
     Nanos interval = 0;
   } promotion_;
 
+  // Its thread writes these, for ThreadPool::counters().
   Counter<std::uint64_t> switches_;
   Counter<std::uint64_t> migrations_;
   Counter<std::uint64_t> held_back_;

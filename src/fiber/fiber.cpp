@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "fiber/observation.hpp"
+#include "fiber/prefetch.hpp"
 #include "fiber/schedule.hpp"
 
 namespace weft::detail {

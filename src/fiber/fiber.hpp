@@ -55,35 +55,6 @@ inline bool resumes_directly(const Thread& thread, const Work& work) noexcept {
   return work.resumes_on == &thread;
 }
 
-/// The part of a fiber that a switch to it reads.
-[[gnu::always_inline]] inline void prefetch_record(const Work* work) noexcept {
-  const auto first = reinterpret_cast<std::uintptr_t>(work);
-#pragma GCC unroll 4
-  for (std::uintptr_t i = 0; i < 3 * cache_line; i += cache_line) {
-    __builtin_prefetch(reinterpret_cast<const void*>(first + i));
-  }
-}
-
-/// In a crowd of waiting fibers, each one's stack has left the cache and the TLB by its turn.
-template <std::uintptr_t frame_bytes = 512>
-[[gnu::always_inline]] inline void prefetch_top_of_stack(const void* record) noexcept {
-  const std::uintptr_t lowest =
-      reinterpret_cast<std::uintptr_t>(record) - sizeof(Stack) - frame_bytes;
-#pragma GCC unroll 32
-  for (std::uintptr_t i = 0; i < frame_bytes + sizeof(Stack) + sizeof(Fiber); i += cache_line) {
-    __builtin_prefetch(reinterpret_cast<const void*>(lowest + i), 1);
-  }
-}
-
-/// For a fiber whose system calls push the others out of the caches.
-[[gnu::always_inline]] inline void prefetch_next_fiber(const Processor& processor) noexcept {
-  const Work* const next = processor.plain_next();
-  if (next == nullptr || !next->is_fiber()) return;
-  prefetch_top_of_stack<1024>(next);
-  __builtin_prefetch(static_cast<const Fiber*>(next)->scope, 1);
-  __builtin_prefetch(next->next);
-}
-
 /// The slower ways on from a direct fiber: starting `next`, or leaving it to the worker.
 void* start_or_hand_over(Thread&, Fiber& self, Work* next, Sequel*) noexcept;
 
@@ -109,13 +80,11 @@ void* start_or_hand_over(Thread&, Fiber& self, Work* next, Sequel*) noexcept;
 
 /// Starts `body` ahead of its turn if it is the newest that this worker has spawned, and returns
 /// once it has ended or suspended. That spares a parent the wait for a child that does not suspend.
-/// The caller cannot move meanwhile, so a migrating one does this only for what it cannot outlast.
-[[gnu::always_inline]] inline void try_running_first(Thread& thread, Work& body,
-                                                     bool is_own_child) noexcept {
-  const bool stays = thread.strand->waiter.sleep == Waiter::Sleep::stays;
-  if (!stays && (!is_own_child || thread.strand->is_thread())) return;
+/// A migrating parent does not do it, since it has to stay free to go on elsewhere.
+[[gnu::always_inline]] inline void try_running_first(Thread& thread, Work& body) noexcept {
+  if (thread.strand->waiter.sleep != Waiter::Sleep::stays) return;
   auto& self = static_cast<Fiber&>(*thread.strand);
-  if (self.host != nullptr || !thread.processor->try_call(thread, self, body)) return;
+  if (!thread.processor->try_call(thread, self, body)) return;
   run_sequel(thread, start_or_hand_over(thread, self, &body, nullptr));
 }
 

@@ -165,6 +165,7 @@ class Processor {
   const Dispatcher* plain_spawns_on;  // `pool`, except between those two calls
   const FloatModes modes;
   Work* handoff = nullptr;  // taken by next(), but left for the worker to run
+  // Only its own thread writes these two, and `residents`.
   Counter<std::uint64_t> spawns;
   Counter<std::int64_t> arrivals;  // bodies that started or moved here, less those that ended here
 

@@ -67,6 +67,7 @@ class Reactor final : public Poller {
   int epoll_ = -1;
   int bell_ = -1;                 // an eventfd, which is never read: each write is an edge
   Counter<std::size_t> watches_;  // written under the mutex
+  // The thread that polls it writes these two.
   Counter<bool> on_worker_;
   Counter<std::uint32_t> polls_;
 

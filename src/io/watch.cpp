@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "context/sanitizer.hpp"
+#include "fiber/prefetch.hpp"
 #include "io/reactor.hpp"
 #include "time/timers.hpp"
 

@@ -118,7 +118,7 @@ class alignas(cache_line) Watch {
   int fd_;
   std::uint32_t users_;  // system calls in progress
   std::uint32_t edges_at_last_read_;
-  std::uint16_t streak_;      // steps since anybody had to wait
+  std::uint16_t streak_;      // the weight of the steps since anybody had to wait
   std::uint8_t eager_reads_;  // how many more must not be put off, after a wrong guess
   bool wrote_last_;
   bool owned_;

@@ -19,8 +19,7 @@ namespace {
 
 [[gnu::always_inline]] inline bool run_or_wait_for(Strand& strand, JobNode& job) {
   if (!strand.scope->has(Node::needs_attention)) [[likely]] {
-    if (!job.has(Node::finished))
-      try_running_first(*strand.thread, job, job.parent == strand.scope);
+    if (!job.has(Node::finished)) try_running_first(*strand.thread, job);
     if (job.observe_completion() && !strand.scope->has(Node::cancelled)) [[likely]]
       return true;
   }

@@ -54,10 +54,9 @@ struct JobNode : Node, Work {
   };
 };
 
-/// Operation::object is a JobNode, and ::value is job_completes or job_ends_badly.
-struct Completion {
+/// Operation::value is job_completes or job_ends_badly.
+struct Completion : NodeSource<JobNode> {
   static constexpr const char* name = "job";
-  static constexpr bool awaits_children = true;
 
   static bool is_ready(const JobNode& job, const Operation& operation) noexcept {
     return job.observe_completion() &&
@@ -78,12 +77,6 @@ struct Completion {
     }
     job.waiters.push(waiting);
     return true;
-  }
-
-  static void withdraw(Thread& thread, WaitNode& waiting) noexcept {
-    auto& job = *static_cast<JobNode*>(waiting.operation->object);
-    const Locked locked{thread.bias, job.lock};
-    job.waiters.withdraw(waiting);
   }
 
   static void expect_outside(const Thread&, const JobNode&);

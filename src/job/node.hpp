@@ -135,10 +135,21 @@ void cancel_child_jobs(Thread&, Node&) noexcept;
 /// Whether the calling code is `node`'s own, or a descendant's.
 bool is_inside(const Thread&, const Node& node) noexcept;
 
-/// Operation::object is a Node, and ::value is children_end.
-struct Childless {
-  static constexpr const char* name = "children";
+/// The base of a source whose Operation::object is a node of type N.
+template <class N>
+struct NodeSource {
   static constexpr bool awaits_children = true;
+
+  static void withdraw(Thread& thread, WaitNode& waiting) noexcept {
+    auto& node = *static_cast<N*>(waiting.operation->object);
+    const Locked locked{thread.bias, node.lock};
+    node.waiters.withdraw(waiting);
+  }
+};
+
+/// Operation::value is children_end.
+struct Childless : NodeSource<Node> {
+  static constexpr const char* name = "children";
 
   static bool attempt(Thread& thread, Operation& operation) noexcept {
     auto& node = *static_cast<Node*>(operation.object);
@@ -152,12 +163,6 @@ struct Childless {
     if (node.children.empty()) return false;
     node.waiters.push(waiting);
     return true;
-  }
-
-  static void withdraw(Thread& thread, WaitNode& waiting) noexcept {
-    auto& node = *static_cast<Node*>(waiting.operation->object);
-    const Locked locked{thread.bias, node.lock};
-    node.waiters.withdraw(waiting);
   }
 };
 

@@ -3,10 +3,8 @@
 #include <algorithm>
 #include <thread>
 #include <utility>
-#include <weft/wait/cancellation.hpp>
 
 #include "base/os_thread.hpp"
-#include "wait/cancellation.hpp"
 
 namespace weft::detail {
 namespace {
@@ -25,9 +23,9 @@ Nanos serve_pumps(Thread& thread, const Strand& strand) noexcept {
   return due;
 }
 
-bool spin_for(Thread& thread, const Waiter& waiter, Nanos deadline) noexcept {
+bool spin_for(Thread& thread, const Waiter& waiter) noexcept {
   if (thread.parker.shares_cpu_with_waker()) return false;
-  const Nanos until = std::min(deadline, monotonic_now() + spin_before_blocking);
+  const Nanos until = monotonic_now() + spin_before_blocking;
   while (!waiter.is_signalled()) {
     if (monotonic_now() >= until) return false;
     thread.parker.poll();
@@ -39,7 +37,7 @@ bool spin_for(Thread& thread, const Waiter& waiter, Nanos deadline) noexcept {
 void block(Thread& thread, Strand& strand) noexcept {
   for (bool first = true; !strand.waiter.is_signalled(); first = false) {
     const Nanos due = serve_pumps(thread, strand);
-    if (first && due == never && spin_for(thread, strand.waiter, due)) return;
+    if (first && due == never && spin_for(thread, strand.waiter)) return;
     if (due == never) expect_not_forked();
     if (due == 0) {
       thread.parker.poll();  // a loop that always has work must not starve our own descriptors
@@ -82,48 +80,17 @@ void requeue_if_woken(Thread& thread, Fiber& fiber) noexcept {
   suspend_then(thread, fiber, then);
 }
 
-/// The fiber that a yield goes to, if the caller is a resident and the switch is all there is to
-/// do.
-[[gnu::always_inline]] inline Fiber* plain_successor(const Thread& thread) noexcept {
-  const Strand& strand = *thread.strand;
-  if (strand.waiter.sleep != Waiter::Sleep::stays || !static_cast<const Fiber&>(strand).resident ||
-      strand.scope->has(CancelScope::needs_attention) || thread.slots.hooked) [[unlikely]] {
-    return nullptr;
-  }
-  Work* const next = thread.processor->plain_next();
-  return next != nullptr && resumes_directly(thread, *next) ? static_cast<Fiber*>(next) : nullptr;
-}
-
-[[gnu::noinline]] bool end_yield(Strand& strand, const void* message) noexcept {
-  run_sequel(*strand.thread, message);
-  return !notice_cancellation(strand);
-}
-
-[[gnu::noinline]] bool yield_slowly() {
-  Thread& thread = this_thread_on_entry();
-  Strand& strand = *thread.strand;
-  if (notice_cancellation(strand)) return false;
-  if (strand.waiter.sleep == Waiter::Sleep::stays) {
-    auto& fiber = static_cast<Fiber&>(strand);
-    Processor& processor = *fiber.home;
-    processor.settle(fiber);
-    Work* const next = processor.next(thread, Processor::After::suspending);
-    processor.keep(fiber);
-    switch_to(thread, fiber, next, nullptr);
-  } else if (!strand.is_thread()) {
-    suspend_unpinned(thread, static_cast<Fiber&>(strand), requeue);
-  } else {
-    serve_pumps(thread, strand);
-    std::this_thread::yield();
-  }
-  return !notice_cancellation(strand);
-}
-
 }  // namespace
 
 void sleep_unpinned(Thread& thread, Strand& strand) noexcept {
   if (strand.is_thread()) return block(thread, strand);
   suspend_unpinned(thread, static_cast<Fiber&>(strand), requeue_if_woken);
+}
+
+void yield_unpinned(Thread& thread, Strand& strand) noexcept {
+  if (!strand.is_thread()) return suspend_unpinned(thread, static_cast<Fiber&>(strand), requeue);
+  serve_pumps(thread, strand);
+  std::this_thread::yield();
 }
 
 void wake_slowly(Thread& thread, Waiter& waiter) noexcept {
@@ -148,29 +115,12 @@ void wake_many(Thread& thread, Waiter& first) noexcept {
       announce_release(&waiter);
       convoy.add(*waiter.work);
     } else {
+      // Waking one that travels may run users' code, which may depend on those before it.
+      if (waiter.sleep == Waiter::Sleep::travels) convoy.send();
       wake(thread, waiter);
     }
   }
   convoy.send();
-}
-
-// All that is rare is in tail calls, so that this needs next to no frame.
-bool yield_unless_cancelled() {
-  Thread* const thread = current_thread;
-  Fiber* const next = thread != nullptr ? plain_successor(*thread) : nullptr;
-  if (next == nullptr) [[unlikely]]
-    return yield_slowly();
-  auto& self = static_cast<Fiber&>(*thread->strand);
-  Processor& processor = *thread->processor;
-  processor.take_plain_next();
-  if (next->next != nullptr) prefetch_record(next->next);
-  processor.keep(self);
-  thread->strand = next;
-  const void* const message = switch_unhooked(thread->slots, self.context, next->context, nullptr);
-  if (message != nullptr || self.scope->has(CancelScope::needs_attention)) [[unlikely]] {
-    return end_yield(self, message);
-  }
-  return true;
 }
 
 }  // namespace weft::detail

@@ -9,6 +9,7 @@
 namespace weft::detail {
 
 void sleep_unpinned(Thread&, Strand&) noexcept;
+void yield_unpinned(Thread&, Strand&) noexcept;
 void wake_slowly(Thread&, Waiter&) noexcept;
 
 /// Returns once whoever claimed the strand's waiter has woken it.

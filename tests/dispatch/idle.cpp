@@ -44,5 +44,18 @@ TEST(IdleRuntime, WithFibersWaitingOnTimersAndEventsNeverWakes) {
   EXPECT_TRUE(silent);
 }
 
+TEST(IdleRuntime, GivesStacksBackThoughAHeartbeatKeepsWakingItsWorker) {
+  ThreadPool one{{.core_threads = 1}};
+  const auto heartbeat = spawn(one, [] {
+    while (true) sleep_for(100ms);
+  });
+  run(one, [] {
+    Latch all{200};
+    parallel_for(200, 200, [&](std::size_t) { all.count_down(), all.wait(); });
+  });
+  EXPECT_GE(one.counters().young_stacks, 100U);
+  EXPECT_TRUE(hold_thread_until([&] { return one.counters().young_stacks < 10; }));
+}
+
 }  // namespace
 }  // namespace weft::test

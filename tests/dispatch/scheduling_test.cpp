@@ -109,6 +109,18 @@ TEST(Scheduling, WakesACrowdOnOtherWorkersInTheOrderInWhichItWaited) {
   EXPECT_EQ(woken, waited);
 }
 
+TEST(Scheduling, WakesEarlierWaitersBeforeOneThatRunsInItsWaker) {
+  ThreadPool one{{.core_threads = 1}};
+  Event start;
+  std::atomic<bool> ran{false};
+  auto earlier = spawn(one, [&] { start.wait(), ran = true; });
+  run(one, [] {});
+  auto later = spawn(dispatchers::unconfined(), [&] { start.wait(), expect_to_see(ran); });
+  start.set();
+  earlier.await();
+  later.await();
+}
+
 /// On one worker, `hog` keeps it busy until it is cancelled. Every other kind of work has to run.
 void expect_progress_beside(const std::function<void(Scope&)>& hog) {
   ThreadPool one{{.core_threads = 1}};
@@ -191,7 +203,7 @@ TEST(StuckWorkers, DelayNeitherUnstartedNorMigratingFibersNorTheirTimers) {
   }
 }
 
-TEST(StuckWorkers, DelayNoMigratingFiberThatGivesUpOnJoiningTheCulprit) {
+TEST(StuckWorkers, DelayNoMigratingFiberThatGivesUpOnAwaitingTheCulprit) {
   ThreadPool pool{{.core_threads = 2}};
   std::atomic<int> served{0};
   run(pool + Migrating{}, [&] {
@@ -199,12 +211,10 @@ TEST(StuckWorkers, DelayNoMigratingFiberThatGivesUpOnJoiningTheCulprit) {
       while (served == 0) yield();
     });
     sleep_for(1ms);
-    scope([&](Scope& s) {
-      try_with_timeout(5ms, [&] {
-        check_cancelled();
-        s.launch([&] { expect_served(served, 1, pool); }).join();
-      });
-      ++served;
+    try_with_timeout(50ms, [&] {
+      auto culprit = spawn([&] { expect_served(served, 1, pool); });
+      const auto giving_up = on_exit([&] { ++served; });
+      culprit.await();
     });
   });
 }
