@@ -1,6 +1,8 @@
 // Intrusive lists. An element has `next` (and for List, `prev`) pointers, and is in one at a time.
 #pragma once
 
+#include <utility>
+
 #include "base/peek.hpp"
 
 namespace weft::detail {
@@ -18,6 +20,13 @@ class Queue {
     element.next = nullptr;
     (head_ == nullptr ? head_ : tail_->next) = &element;
     tail_ = &element;
+  }
+
+  /// push() and then pop(), for a queue that is not empty.
+  void rotate(T& element) noexcept {
+    element.next = nullptr;
+    std::exchange(tail_, &element)->next = &element;
+    head_ = head_->next;
   }
 
   /// Null when empty.

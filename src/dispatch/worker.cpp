@@ -25,7 +25,7 @@ constexpr std::int32_t most_turns_per_tick = 1024;
 constexpr std::int32_t turns_after_idling = 4;
 
 // A poll is a system call, so a busy worker makes one only every few ticks.
-constexpr Nanos between_polls = 100 * microsecond;
+constexpr Nanos between_polls = 250 * microsecond;
 
 constexpr Nanos first_promotion = millisecond;
 constexpr Nanos slowest_promotion = 64 * millisecond;

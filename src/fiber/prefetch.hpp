@@ -7,13 +7,11 @@
 
 namespace weft::detail {
 
-/// The part of a fiber that a switch to it reads.
+/// The lines that a switch to `work` reads first, if it is a fiber. It may be null.
 [[gnu::always_inline]] inline void prefetch_record(const Work* work) noexcept {
   const auto first = reinterpret_cast<std::uintptr_t>(work);
-#pragma GCC unroll 4
-  for (std::uintptr_t i = 0; i < 3 * cache_line; i += cache_line) {
-    __builtin_prefetch(reinterpret_cast<const void*>(first + i));
-  }
+  __builtin_prefetch(work);
+  __builtin_prefetch(reinterpret_cast<const void*>(first + sizeof(Work) + sizeof(Strand)));
 }
 
 /// In a crowd of waiting fibers, each one's stack has left the cache and the TLB by its turn.

@@ -86,6 +86,20 @@ class Processor {
     }
   }
 
+  /// next() and then keep(yielding), if that plainly gives a fiber that can go on here. Else null.
+  [[gnu::always_inline]] Work* try_swap(const Thread& thread, Work& yielding) noexcept {
+    if (!deque.looks_empty()) [[unlikely]]
+      return nullptr;
+    Work* const next = pinned_.front();
+    if (callers_ != nullptr || turns_until_tick_ <= 0 || next == nullptr ||
+        next->resumes_on != &thread) [[unlikely]] {
+      return nullptr;
+    }
+    --turns_until_tick_;
+    pinned_.rotate(yielding);
+    return next;
+  }
+
   /// Takes `spawned` if it is the newest and no woken work waits. The caller has to start it, and
   /// is what next() gives when that ends or suspends.
   [[gnu::always_inline]] bool try_call(Thread& thread, Work& caller, Work& spawned) noexcept {

@@ -7,16 +7,11 @@
 namespace weft::detail {
 namespace {
 
-/// The fiber that a yield goes to, if the caller is a resident and the switch is all there is to
-/// do.
-[[gnu::always_inline]] inline Fiber* plain_successor(const Thread& thread) noexcept {
-  const Strand& strand = *thread.strand;
-  if (strand.waiter.sleep != Waiter::Sleep::stays || !static_cast<const Fiber&>(strand).resident ||
-      strand.scope->has(CancelScope::needs_attention) || thread.slots.hooked) [[unlikely]] {
-    return nullptr;
-  }
-  Work* const next = thread.processor->plain_next();
-  return next != nullptr && resumes_directly(thread, *next) ? static_cast<Fiber*>(next) : nullptr;
+/// Whether `strand` is a resident that has nothing to attend to.
+[[gnu::always_inline]] inline bool is_carefree(const Strand& strand) noexcept {
+  return strand.waiter.sleep == Waiter::Sleep::stays &&
+         static_cast<const Fiber&>(strand).resident &&
+         !strand.scope->has(CancelScope::needs_attention);
 }
 
 [[gnu::noinline]] bool end_yield(Strand& strand, const void* message) noexcept {
@@ -46,14 +41,16 @@ namespace {
 // All that is rare is in tail calls, so that this needs next to no frame.
 bool yield_unless_cancelled() {
   Thread* const thread = current_thread;
-  Fiber* const next = thread != nullptr ? plain_successor(*thread) : nullptr;
+  if (thread == nullptr || thread->slots.hooked) [[unlikely]]
+    return yield_slowly();
+  Strand& strand = *thread->strand;
+  if (!is_carefree(strand)) [[unlikely]]
+    return yield_slowly();
+  auto& self = static_cast<Fiber&>(strand);
+  auto* const next = static_cast<Fiber*>(thread->processor->try_swap(*thread, self));
   if (next == nullptr) [[unlikely]]
     return yield_slowly();
-  auto& self = static_cast<Fiber&>(*thread->strand);
-  Processor& processor = *thread->processor;
-  processor.take_plain_next();
-  if (next->next != nullptr) prefetch_record(next->next);
-  processor.keep(self);
+  prefetch_record(next->next);
   thread->strand = next;
   const void* const message = switch_unhooked(thread->slots, self.context, next->context, nullptr);
   if (message != nullptr || self.scope->has(CancelScope::needs_attention)) [[unlikely]] {
