@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from other_targets import TARGETS, Figures, time_switches
+
 HERE = Path(__file__).parent
 KINDS = ["default", "Migrating"]
 NATIVE_PEERS = {"Boost.Fiber": "boost-fiber-workloads", "oneTBB": "tbb-workloads",
@@ -97,8 +99,8 @@ def print_row(cells: dict[str, str]) -> None:
     print("|", " | ".join(padded), "|", flush=True)
 
 
-def compare(runtimes: dict[str, Runtime], workload: str, workers: int, rounds: int) -> None:
-    figures: dict[str, list[float]] = {
+def compare(runtimes: dict[str, Runtime], workload: str, workers: int, rounds: int) -> Figures:
+    figures: Figures = {
         name: [] for name, runtime in runtimes.items() if workload in runtime.workloads}
     for _ in range(rounds):
         for name, values in figures.items():
@@ -115,6 +117,14 @@ def compare(runtimes: dict[str, Runtime], workload: str, workers: int, rounds: i
             "× Go": with_spread(ratios) if ratios else "",
             "target": verdict(target, kind, figures[kind], ratios),
         })
+    return {f"{workload}/{workers}/{name}": values for name, values in figures.items()}
+
+
+def print_other_targets(figures: Figures) -> None:
+    print()
+    for target in TARGETS:
+        if ratios := target.ratios(figures):
+            print(f"{target.what:38} {with_spread(ratios):21} {target.verdict(ratios)}")
 
 
 def positive(text: str) -> int:
@@ -136,17 +146,23 @@ def main() -> None:
     known = runtimes["default"].workloads
     in_order = dict.fromkeys([name for name in read_targets() if name in known] + known)
     chosen = [name for name in in_order if re.search(arguments.filter, name)]
-    if not chosen:
-        sys.exit(f"No workload matches {arguments.filter!r}. There are: {', '.join(in_order)}")
+    with_switches = re.search(arguments.filter, "switches") is not None
+    if not chosen and not with_switches:
+        sys.exit(f"No workload matches {arguments.filter!r}. There are: "
+                 f"{', '.join(in_order)}, switches")
 
     print("Nanoseconds for each operation (parked: bytes for each fiber;",
           "-p50 and -p99: percentiles of latency; trickle: CPU time),",
           f"as median (lowest-highest) of {arguments.runs}\n")
     print_row({column: column for column in COLUMNS})
     print_row({column: "-" * width for column, width in COLUMNS.items()})
+    figures: Figures = {}
     for workload in chosen:
         for workers in arguments.workers:
-            compare(runtimes, workload, workers, arguments.runs)
+            figures |= compare(runtimes, workload, workers, arguments.runs)
+    if with_switches and (program := arguments.directory / "weft-compare").exists():
+        figures |= time_switches(program, arguments.runs)
+    print_other_targets(figures)
 
 
 if __name__ == "__main__":

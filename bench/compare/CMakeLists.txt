@@ -7,6 +7,7 @@ endif()
 add_executable(weft-compare
   charts.cpp crossovers.cpp main.cpp measure.cpp report.cpp
   rings.cpp scheduled.cpp trees.cpp unscheduled.cpp)
+add_dependencies(workloads weft-compare)
 target_link_libraries(weft-compare PRIVATE
   weft::weft benchmark::benchmark Boost::context fmt::fmt Threads::Threads)
 

@@ -14,9 +14,13 @@ namespace {
 constexpr std::size_t candidates_per_placement = 8;
 constexpr std::uint32_t longest_run = 128;
 
-// As fractions of a worker's load: what is only noise, and what a warm socket makes up for.
-constexpr std::uint32_t negligible_share = 64;
-constexpr std::uint32_t share_for_warm_socket = 8;
+/// A difference in load that does not matter.
+constexpr std::uint32_t noise_in(std::uint32_t load) noexcept { return load / 64; }
+
+/// How much more load a worker may have and still get a handler whose socket it has warmed.
+constexpr std::uint32_t allowance_for_warmth(std::uint32_t load) noexcept {
+  return noise_in(load) + std::min(load / 8, 2U);
+}
 
 }  // namespace
 
@@ -46,7 +50,7 @@ bool Worker::send_elsewhere(Work& work) noexcept {
 
   const Candidate best = lighter_than(own_load);
   // Among many, a few more or less do not matter, and each look at another worker costs misses.
-  const std::uint32_t few = elastic ? 0 : std::min(own_load / negligible_share, longest_run);
+  const std::uint32_t few = elastic ? 0 : std::min(noise_in(own_load), longest_run);
   const bool sent =
       (best.load > 0 && owner_.has_vacancy() && owner_.place(*host_, work, nullptr)) ||
       (best.worker != nullptr && owner_.place(*host_, work, best.worker, few));
@@ -68,7 +72,7 @@ void Worker::spawn_after_accept(Work& work) noexcept {
   if (is_handler && has_all_threads && near != nullptr && near->is_awake() &&
       !near->is_long_stuck(monotonic_now())) {
     const std::uint32_t least = lighter_than(load()).load;
-    const bool stays_even = near->load() <= least + least / share_for_warm_socket;
+    const bool stays_even = near->load() <= least + allowance_for_warmth(least);
     if (stays_even && owner_.place(*host_, work, near)) return;
   }
   share(*host_, Lane::spawned, work);
