@@ -8,7 +8,7 @@
 //   +160  | x29, x30        |            top -> +---------------------+
 //    +80  | x19 to x28      |                   | entry's frame       | its saved x29 is zero, and
 //    +16  | d8 to d15       |                   |        ...          | x30 is in weft_fiber_root
-//   sp->  | FPCR, padding   | left unwritten by the _bare variants
+//   sp->  | FPCR, zero      | left unwritten by the _bare variants
 //
 // Every suspended stack has this shape, so one set of unwind rules holds on both sides of the
 // instruction that changes sp.
@@ -65,7 +65,7 @@
     EACH_PAIR STORE_PAIR
   .if \float_modes
     mrs x9, fpcr
-    str x9, [sp]
+    stp x9, xzr, [sp]           // a stale word in the padding could hold a Migrating fiber back
   .endif
     mov x10, sp
     str x10, [x0]
@@ -111,6 +111,11 @@ BEGIN \name
     mov sp, x1
     .cfi_undefined x30          // both kinds of stack walk end here
     mov x29, xzr
+    // The entry would save the starter's registers in frames that last as long as the fiber. glibc
+    // starts a thread with the thread pointer in them, so no Migrating fiber could ever move.
+  .irp number, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28
+    mov x\number, xzr
+  .endr
     mov x0, x3
     .size \name, . - \name
     .type \root, %function

@@ -148,6 +148,15 @@ Exit enter_hooked(void* launch_on_old_stack) noexcept {
   return exit;
 }
 
+// Out of line, or its variables would be gaps in start_hooked()'s frame when there is no sanitizer,
+// and a stale word in a gap can hold a Migrating fiber back.
+[[gnu::noinline]] void* start_sanitized(ExecutionContext& from, Launch& launch,
+                                        MachineStart* machine) noexcept {
+  Stack& stack = *launch.stack;
+  return switch_sanitized(from, describe_fresh(stack), launch.ordering,
+                          [&] { return machine(&from.sp, stack.top(), enter_hooked, &launch); });
+}
+
 }  // namespace
 
 // Most switches on an old kernel have nothing to do, and take this path without making a frame.
@@ -165,9 +174,8 @@ void* start_hooked(ExecutionContext& from, Stack& stack, Entry entry, void* argu
                    MachineStart* machine, Ordering ordering) noexcept {
   from.suspended_on = move_to(&stack);
   Launch launch{entry, argument, ordering, &stack};
-  const auto start = [&] { return machine(&from.sp, stack.top(), enter_hooked, &launch); };
-  return under_sanitizer() ? switch_sanitized(from, describe_fresh(stack), ordering, start)
-                           : start();
+  if (under_sanitizer()) return start_sanitized(from, launch, machine);
+  return machine(&from.sp, stack.top(), enter_hooked, &launch);
 }
 
 }  // namespace weft::detail

@@ -125,10 +125,10 @@ inline bool hold_thread_until(const std::function<bool()>& done) {
   return std::this_thread::get_id();
 }
 
-/// Under sanitizers and qemu the thread's address is left on stacks, so a Migrating fiber rightly
-/// stays. This says that another worker took one and sent it back. It is false in a native build.
+/// Sanitizers leave addresses of their own thread-local variables on stacks, so a Migrating fiber
+/// stays. This says that another worker took one and sent it back. It is false without a sanitizer.
 inline bool held_back_by_tool(const ThreadPool& pool) {
-  static const bool instrumented = under_asan() || under_tsan() || under_emulator();
+  static const bool instrumented = under_asan() || under_tsan();
   return instrumented && pool.counters().held_back != 0;
 }
 
