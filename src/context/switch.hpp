@@ -58,17 +58,21 @@ void* switch_hooked(ExecutionContext& from, ExecutionContext& to, void* message,
 void* start_hooked(ExecutionContext& from, Stack& stack, Entry entry, void* argument,
                    MachineStart* machine, Ordering ordering) noexcept;
 
-inline void load_thread_state(const ThreadSlots& slots, const ExecutionContext& context) noexcept {
-  *slots.error_number = context.error_number;
-  __builtin_memcpy(slots.exceptions, &context.exceptions, sizeof(ExceptionState));
+inline void load_thread_state(int* error_number, ExceptionState* exceptions,
+                              const ExecutionContext& context) noexcept {
+  *error_number = context.error_number;
+  __builtin_memcpy(exceptions, &context.exceptions, sizeof(ExceptionState));
 }
 
-// By value, so that the pointers are not read again after each store.
-inline void swap_thread_state(const ThreadSlots slots, ExecutionContext& from,
+inline void swap_thread_state(const ThreadSlots& slots, ExecutionContext& from,
                               const ExecutionContext& to) noexcept {
-  from.error_number = *slots.error_number;
-  __builtin_memcpy(&from.exceptions, slots.exceptions, sizeof(ExceptionState));
-  load_thread_state(slots, to);
+  // Read once, not again after each store. ASan would keep a copy of `slots` in the caller's frame,
+  // where these addresses would hold a Migrating fiber back.
+  int* const error_number = slots.error_number;
+  ExceptionState* const exceptions = slots.exceptions;
+  from.error_number = *error_number;
+  __builtin_memcpy(&from.exceptions, exceptions, sizeof(ExceptionState));
+  load_thread_state(error_number, exceptions, to);
 }
 
 /// switch_context(), for a caller that knows that `slots` is not hooked.
@@ -108,7 +112,7 @@ template <MachineStart* machine = weft_start, Ordering ordering = Ordering::unor
 /// An entry ends with `return leave_context(...)`, which continues `to` with `message`.
 inline Exit leave_context(const ThreadSlots& slots, ExecutionContext& /*dying*/,
                           ExecutionContext& to, void* message) noexcept {
-  load_thread_state(slots, to);
+  load_thread_state(slots.error_number, slots.exceptions, to);
   return {&to, message};
 }
 
