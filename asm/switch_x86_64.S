@@ -123,7 +123,9 @@ BEGIN \name
     SAVE \float_modes
     mov %rsi, %rsp
     .cfi_undefined %rip         // both kinds of stack walk end here
-    xor %ebp, %ebp
+  .irp register, %ebp, %ebx, %r12d, %r13d, %r14d, %r15d
+    xor \register, \register    // or the new stack could inherit an address in this thread
+  .endr
     mov %rcx, %rdi
     .size \name, . - \name
     .type \root, @function

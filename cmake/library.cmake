@@ -34,7 +34,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION
   message(WARNING "This Clang cannot probe stacks here: a frame over 64 KiB can jump a guard")
   set(weft_user_options "")
 endif()
-set(library_options ${weft_user_options} -fno-plt -fno-semantic-interposition
+# Aligned functions keep a change in one from shifting the speed of the others.
+set(library_options ${weft_user_options} -fno-plt -fno-semantic-interposition -falign-functions=64
   -fno-omit-frame-pointer -fno-stack-protector -ftls-model=initial-exec)
 target_compile_options(weft_objects PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${library_options}>")
 
