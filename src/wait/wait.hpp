@@ -140,17 +140,32 @@ bool retract(Thread& thread, Strand& strand, Sources& sources) noexcept {
   return true;
 }
 
+/// An attempt by a strand that may be cancelled, or is under sim::explore.
+template <class Sources>
+[[gnu::noinline]] Outcome attempt_with_care(Thread& thread, Strand& strand, Sources& sources,
+                                            Cancellable cancellable) {
+  if (cancellable == Cancellable::no) {
+    switch_point(thread);
+  } else if (notice_cancellation_slowly(strand)) {
+    return outcome_cancelled;
+  }
+  const Outcome done = sources.attempt(thread);
+  if (Sources::gives && done != outcome_pending) switch_point(thread);
+  return done;
+}
+
 /// The half before sleeping. On outcome_pending, the strand must sleep and then call end_wait().
 template <class Sources>
 [[gnu::always_inline]] inline Outcome begin_wait(Thread& thread, Strand& strand, Sources& sources,
                                                  Cancellable cancellable) {
   while (true) {
-    if (cancellable == Cancellable::yes && notice_cancellation(strand)) return outcome_cancelled;
-    if (cancellable == Cancellable::no) switch_point(thread);
-    if (const Outcome done = sources.attempt(thread); done != outcome_pending) {
-      if constexpr (Sources::gives) switch_point(thread);
-      return done;
-    }
+    const bool is_plain = cancellable == Cancellable::yes
+                              ? !strand.scope->has(CancelScope::needs_attention)
+                              : !thread.exploring;
+    const Outcome done = __builtin_expect(is_plain, true)
+                             ? sources.attempt(thread)
+                             : attempt_with_care(thread, strand, sources, cancellable);
+    if (done != outcome_pending) return done;
     strand.waiter.waits_for.store(sources.name(), relaxed);
     if (!open_waiter(thread, strand, cancellable, Sources::single)) continue;
     try {
