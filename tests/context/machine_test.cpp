@@ -161,6 +161,7 @@ struct Walk {
   std::uintptr_t last_code = 0;
   std::uintptr_t last_frame = 0;
   int frames = 0;
+  std::uintptr_t last_function = 0;  // only the tables know it
 };
 
 Walk walk_by_tables() {
@@ -170,6 +171,7 @@ Walk walk_by_tables() {
     if (_Unwind_GetIP(frame) != 0) {
       walk.last_code = _Unwind_GetIP(frame);
       walk.last_frame = _Unwind_GetCFA(frame);
+      walk.last_function = _Unwind_GetRegionStart(frame);
     }
     return ++walk.frames < 1000 ? _URC_NO_REASON : _URC_NORMAL_STOP;
   };
@@ -243,8 +245,8 @@ TEST(StackWalks, SucceedAtEveryInstructionOfAFibersLife) {
   if (under_asan() || under_tsan()) GTEST_SKIP() << "that would step through the sanitizer";
   for (const bool keep : {true, false}) {
     std::uintptr_t fiber_root = 0;
-    RawFiber{[&](auto&) { fiber_root = walk_by_tables().last_code; }, {.keep_float_modes = keep}}
-        .resume();
+    const auto find_root = [&](auto&) { fiber_root = walk_by_tables().last_function; };
+    RawFiber{find_root, {.keep_float_modes = keep}}.resume();
     const auto live = [keep] {
       RawFiber second{[](auto& self) { self.suspend(); }, {.keep_float_modes = keep}};
       RawFiber first{[&](auto& self) { self.switch_to(second); }, {.keep_float_modes = keep}};
@@ -260,11 +262,11 @@ TEST(StackWalks, SucceedAtEveryInstructionOfAFibersLife) {
     live();
     toggle_single_stepping();
 
-    const std::uintptr_t thread_root = walk_by_tables().last_code;
+    const std::uintptr_t thread_root = walk_by_tables().last_function;
     EXPECT_GT(stepped_walks.size(), 300U);
     for (const Walk& walk : stepped_walks) {
       ASSERT_EQ(walk.ending, _URC_END_OF_STACK);
-      ASSERT_TRUE(walk.last_code == thread_root || walk.last_code - (fiber_root - 16) < 32)
+      ASSERT_TRUE(walk.last_function == thread_root || walk.last_function == fiber_root)
           << "at step " << &walk - stepped_walks.data();
     }
   }
