@@ -19,7 +19,7 @@ class Counter {
   void subtract(T amount = 1) noexcept { set(get() - amount); }
 
  private:
-  Atomic<T> value_{0};
+  Atomic<T> value_{T{}};
 };
 
 }  // namespace weft::detail
