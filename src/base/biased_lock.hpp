@@ -77,12 +77,14 @@ class BiasedLock {
   }
 
   /// Returns what `section` does, under the lock, or false if the lock does not favour the caller.
-  [[gnu::always_inline]] bool if_biased(Bias& me, auto section) noexcept {
+  [[gnu::always_inline]] bool if_biased(Bias& me, auto section) {
     if (!lock_by_bias(me, me.held_)) [[unlikely]]
       return false;
-    const bool result = section();
-    me.held_.store(nullptr, release);
-    return result;
+    struct Unlock {
+      Bias::Slot& slot;
+      [[gnu::always_inline]] ~Unlock() { slot.store(nullptr, release); }
+    } const unlock{me.held_};
+    return section();
   }
 
  private:

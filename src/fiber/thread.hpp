@@ -94,7 +94,7 @@ void return_thread(Thread& unused) noexcept;
 Thread& this_thread();
 
 /// The same, but inline. A compiler may merge two such reads across a switch, so call it only once,
-/// at the top of a WEFT_HOT_API function, and use Strand::thread after that.
+/// at the top of a function that is never inlined, and use Strand::thread after that.
 [[gnu::always_inline]] inline Thread& this_thread_on_entry() {
   Thread* const thread = current_thread;
   if (thread == nullptr) [[unlikely]]

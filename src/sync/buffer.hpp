@@ -33,6 +33,32 @@ class Buffer {
       open_back_chunk();
   }
 
+  /// Has `fill` make a new last element, unless there is no room or the chunks would change.
+  [[gnu::always_inline]] bool push_within_chunk(auto fill) {
+    if (full() || size_ == room_) [[unlikely]]
+      return false;
+    std::byte* const next = back_ + cell_size_;
+    if (next == reinterpret_cast<std::byte*>(back_chunk_)) [[unlikely]]
+      return false;
+    fill(back_);
+    ++size_;
+    back_ = next;
+    return true;
+  }
+
+  /// Has `drain` take the first element, unless there is none or the chunks would change.
+  [[gnu::always_inline]] bool pop_within_chunk(auto drain) {
+    if (empty()) [[unlikely]]
+      return false;
+    std::byte* const next = front_ + cell_size_;
+    if (next == reinterpret_cast<std::byte*>(front_chunk_)) [[unlikely]]
+      return false;
+    drain(front_);
+    --size_;
+    front_ = next;
+    return true;
+  }
+
   void* front() const noexcept { return front_; }
 
   void pop() noexcept {

@@ -75,6 +75,20 @@ class ChannelState {
     return *std::launder(static_cast<ChannelState*>(place_in(room)));
   }
 
+  // These two return false if the caller is cancelled. All that needs a frame is in tail calls.
+  [[gnu::always_inline]] bool send(Word parcel) {
+    if (buffer_.capacity() == 0) return wait_to_send(parcel);
+    if (type_ != nullptr) [[unlikely]]
+      return send_buffered_object(parcel);
+    return send_buffered(Words{}, parcel);
+  }
+  [[gnu::always_inline]] bool receive(Receipt& receipt) {
+    if (buffer_.capacity() == 0) return wait_to_receive(receipt);
+    if (type_ != nullptr) [[unlikely]]
+      return receive_buffered_object(receipt);
+    return receive_buffered(Words{}, receipt);
+  }
+
   [[gnu::always_inline]] bool try_send(Thread& thread, Word parcel) {
     return type_ == nullptr ? send_as(Words{}, thread, parcel) : try_send_object(thread, parcel);
   }
@@ -115,6 +129,44 @@ class ChannelState {
 
   [[noreturn, gnu::cold]] static void throw_closed() {
     throw ChannelClosedError{"weft: send to a closed Channel; close it after its last send"};
+  }
+
+  [[gnu::noinline]] bool wait_to_send(Word parcel);
+  [[gnu::noinline]] bool wait_to_receive(Receipt&);
+
+  /// Returns what `section` does under the lock, or false if the caller has more to attend to.
+  [[gnu::always_inline]] bool at_once(auto section) {
+    Thread* const thread = current_thread;
+    if (thread == nullptr || thread->strand->scope->has(CancelScope::needs_attention)) [[unlikely]]
+      return false;
+    return lock_.if_biased(thread->bias, section);
+  }
+
+  [[gnu::always_inline]] bool send_buffered(auto elements, Word parcel) {
+    const bool sent = at_once([&] {
+      if (closed_ || !receivers_.empty()) [[unlikely]]
+        return false;
+      return buffer_.push_within_chunk([&](void* cell) { elements.store(cell, parcel); });
+    });
+    return sent || wait_to_send(parcel);
+  }
+
+  [[gnu::always_inline]] bool receive_buffered(auto elements, Receipt& receipt) {
+    const bool received = at_once([&] {
+      if (!senders_.empty()) [[unlikely]]
+        return false;
+      return buffer_.pop_within_chunk([&](void* cell) { elements.take(receipt, cell); });
+    });
+    if (!received) return wait_to_receive(receipt);
+    return receipt.filled = true;
+  }
+
+  [[gnu::noinline]] bool send_buffered_object(Word parcel) {
+    return send_buffered(Objects{*type_}, parcel);
+  }
+
+  [[gnu::noinline]] bool receive_buffered_object(Receipt& receipt) {
+    return receive_buffered(Objects{*type_}, receipt);
   }
 
   [[gnu::noinline]] bool try_send_object(Thread& thread, Word parcel) {
@@ -245,6 +297,16 @@ struct ChannelState::Receive {
   }
 };
 
+bool ChannelState::wait_to_send(Word parcel) {
+  Operation operation{nullptr, this, nullptr, static_cast<std::int64_t>(parcel)};
+  return wait_for<Send>(this_thread_on_entry(), operation);
+}
+
+bool ChannelState::wait_to_receive(Receipt& receipt) {
+  Operation operation{nullptr, this, &receipt, 0};
+  return wait_for<Receive>(this_thread_on_entry(), operation);
+}
+
 }  // namespace
 
 AnyChannel::AnyChannel(std::size_t capacity, const ElementType* type) {
@@ -257,15 +319,9 @@ AnyChannel::AnyChannel(std::size_t capacity, const ElementType* type) {
 
 AnyChannel::~AnyChannel() { ChannelState::in(&state_).~ChannelState(); }
 
-bool AnyChannel::send(Word parcel) {
-  Operation operation{nullptr, &state_, nullptr, static_cast<std::int64_t>(parcel)};
-  return wait_for<ChannelState::Send>(this_thread_on_entry(), operation);
-}
+bool AnyChannel::send(Word parcel) { return ChannelState::in(&state_).send(parcel); }
 
-bool AnyChannel::receive(Receipt& receipt) {
-  Operation operation{nullptr, &state_, &receipt, 0};
-  return wait_for<ChannelState::Receive>(this_thread_on_entry(), operation);
-}
+bool AnyChannel::receive(Receipt& receipt) { return ChannelState::in(&state_).receive(receipt); }
 
 bool AnyChannel::try_send(Word parcel) {
   const SwitchPoints around{this_thread_on_entry()};

@@ -49,12 +49,13 @@ class MutexState : public Primitive<MutexState> {
     return lock_.if_biased(thread.bias, [&] { return !needs_to_wake() && give_up(thread); });
   }
 
-  [[gnu::noinline]] void lock(Thread& thread) {
+  [[gnu::noinline]] void lock() {
     Operation operation{nullptr, this, nullptr, newcomer};
-    wait_for<MutexState>(thread, operation, Cancellable::no);
+    wait_for<MutexState>(this_thread_on_entry(), operation, Cancellable::no);
   }
 
-  [[gnu::noinline]] void unlock(Thread& thread) {
+  [[gnu::noinline]] void unlock() {
+    Thread& thread = this_thread_on_entry();
     bool was_owner = false;
     {
       WakeList claimed{thread};
@@ -169,9 +170,10 @@ using detail::state_in;
 Mutex::~Mutex() { state_in<MutexState>(state_).destroy(); }
 
 void Mutex::lock() {
-  detail::Thread& thread = detail::this_thread_on_entry();
+  detail::Thread* const thread = detail::current_thread;
   auto& mutex = state_in<MutexState>(state_);
-  if (!mutex.lock_at_once(thread)) mutex.lock(thread);
+  if (thread == nullptr || !mutex.lock_at_once(*thread)) [[unlikely]]
+    mutex.lock();
 }
 
 bool Mutex::try_lock() noexcept {
@@ -180,9 +182,10 @@ bool Mutex::try_lock() noexcept {
 }
 
 void Mutex::unlock() {
-  detail::Thread& thread = detail::this_thread_on_entry();
+  detail::Thread* const thread = detail::current_thread;
   auto& mutex = state_in<MutexState>(state_);
-  if (!mutex.unlock_at_once(thread)) mutex.unlock(thread);
+  if (thread == nullptr || !mutex.unlock_at_once(*thread)) [[unlikely]]
+    mutex.unlock();
 }
 
 }  // namespace weft

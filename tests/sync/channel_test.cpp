@@ -1,5 +1,6 @@
 #include <array>
 #include <numeric>
+#include <thread>
 #include <vector>
 #include <weft/sync/select.hpp>
 
@@ -224,6 +225,21 @@ SIM_TEST(Channels, LoseNothingWhenAMoveThrows) {
   EXPECT_EQ(value_from(buffered), 4);
   EXPECT_EQ(outcome_of([&] { failing.await(); }), "cannot move");
   EXPECT_EQ(buffered.size(), 0);
+}
+
+// Enough rounds for the lock to favour this fiber's thread, and to cross the buffer's chunks.
+TEST(Channels, StayOpenToOtherThreadsWhenAMoveThrowsInAHotLoop) {
+  run([] {
+    Channel<Fragile> channel{8};
+    for (int round = 0; round < 1000; ++round) {
+      channel.send({round, 0});
+      ASSERT_EQ(outcome_of([&] { channel.send({-1, 1}); }), "cannot move");
+      ASSERT_EQ(channel.receive().value().value, round);
+    }
+    std::thread{[&] { channel.send({7, 0}); }}.join();
+    EXPECT_EQ(channel.receive().value().value, 7);
+    EXPECT_EQ(channel.size(), 0);
+  });
 }
 
 }  // namespace
