@@ -86,6 +86,9 @@ class MutexState : public Primitive<MutexState> {
   // Grievance counts the newcomers that got in while the first waiter was waking.
   static constexpr std::uint32_t most_grievance = 1 << 14;
   static constexpr std::uint32_t wasted_wake = most_grievance / 4;
+  // A waiter that can move is queued on its waker's worker. Giving way to it there costs only a
+  // switch, and doing so soon keeps a thief from taking the mutex to another core.
+  static constexpr std::uint8_t nearby_turn = 16;
   static constexpr unsigned shortest_spin = 8;
   static constexpr unsigned longest_spin = 64;
 
@@ -100,7 +103,7 @@ class MutexState : public Primitive<MutexState> {
     turns_.store(turns_.load(relaxed) + 1, relaxed);
     if (one_is_woken_) [[unlikely]] {
       one_is_woken_ = standing == newcomer;
-      grievance_ = one_is_woken_ ? grievance_ + 1 : 0;
+      grievance_ = one_is_woken_ ? grievance_ + grievance_per_turn_ : 0;
     }
     return true;
   }
@@ -122,6 +125,7 @@ class MutexState : public Primitive<MutexState> {
     waiters_.send_back(first);
     claimed.add(*first.waiter);
     one_is_woken_ = true;
+    grievance_per_turn_ = first.waiter->sleep == Waiter::Sleep::travels ? nearby_turn : 1;
   }
 
   /// Waits a little for an owner that may be running on another thread.
@@ -149,6 +153,7 @@ class MutexState : public Primitive<MutexState> {
   Atomic<const Thread*> owners_thread_;
   Atomic<std::uint32_t> turns_;
   std::uint32_t grievance_;
+  std::uint8_t grievance_per_turn_;
   bool one_is_woken_;
 };
 
