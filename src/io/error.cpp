@@ -29,6 +29,9 @@ std::string_view remedy_for(std::error_code error) noexcept {
   if (error == std::errc::too_many_files_open) return " (raise RLIMIT_NOFILE)";
   if (error == std::errc::too_many_files_open_in_system) return " (raise fs.file-max)";
   if (error == std::errc::no_space_on_device) return " (raise fs.epoll.max_user_watches)";
+  if (error == std::errc::resource_unavailable_try_again) {
+    return " (if no thread could start, raise RLIMIT_NPROC or pids.max)";
+  }
   if (error == std::errc::bad_file_descriptor) return " (the descriptor is closed)";
   return "";
 }

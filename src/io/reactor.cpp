@@ -91,7 +91,7 @@ class Reactors final : public Chore {
     }
   }
 
-  /// Has the background thread sleep in its reactor, which the caller has just opened or used.
+  /// Starts the background thread, and has it sleep in its reactor if that is open.
   bool serve_background() noexcept { return serving_.load(seq_cst) || try_schedule(0); }
 
   void stand_in_for(const Thread& stuck) noexcept {
@@ -187,6 +187,8 @@ void Reactor::close() noexcept {
 int Reactor::subscribe(Thread& thread, int fd, std::uint32_t events, Watch& watch,
                        bool is_subscribed) noexcept {
   const ErrnoKeeper keeper;
+  // Only the background thread closes its reactor, so that must not open without the thread.
+  if (this != thread.reactor && !immortal<Reactors>().serve_background()) return EAGAIN;
   int error = 0;
   {
     const std::lock_guard lock{mutex_};

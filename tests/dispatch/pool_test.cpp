@@ -1,5 +1,4 @@
 // Pools: their size, their threads' lives, and shutting down.
-#include <pthread.h>
 #include <sched.h>
 
 #include <cstdlib>
@@ -11,6 +10,7 @@
 #include "support/fibers.hpp"
 #include "support/new_process.hpp"
 #include "support/process.hpp"
+#include "support/thread_limit.hpp"
 
 namespace weft::test {
 namespace {
@@ -147,19 +147,6 @@ TEST(ThreadPools, OfOneStartOutsideWorkInTheOrderSent) {
   });
   EXPECT_EQ(started.size(), count);
   EXPECT_TRUE(std::ranges::is_sorted(started));
-}
-
-/// While this lives, each new thread asks for more stack than the address space holds.
-auto forbid_new_threads() {
-  const auto set_stack_size = [](std::size_t bytes) {
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, bytes);
-    EXPECT_EQ(pthread_setattr_default_np(&attributes), 0);
-    pthread_attr_destroy(&attributes);
-  };
-  set_stack_size(std::size_t{1} << 60);
-  return on_exit([=] { set_stack_size(8 << 20); });
 }
 
 TEST(RunningOutOfThreads, FailsTheJobByNameAndTheRuntimeGoesOn) {

@@ -23,6 +23,7 @@
 #include "support/new_process.hpp"
 #include "support/process.hpp"
 #include "support/sandbox.hpp"
+#include "support/thread_limit.hpp"
 
 namespace weft::test {
 namespace {
@@ -272,6 +273,23 @@ TEST(Reactor, ShutdownLeavesNoDescriptorOrThread) {
       EXPECT_EQ(descriptor_count(), descriptors);
       EXPECT_TRUE(hold_thread_until([&] { return thread_count() == threads; }));
     }
+  });
+}
+
+TEST(Reactor, AWaitThatGetsNoBackgroundThreadLeavesNoDescriptor) {
+  if (under_asan() || under_tsan()) GTEST_SKIP() << "the tool cannot survive the failed start";
+  in_new_process([] {
+    auto [near, far] = net::UnixStream::pair();
+    const std::size_t descriptors = descriptor_count();
+    const auto limit = forbid_new_threads();
+    const auto read = [&far = far] {
+      std::array<char, 1> byte;
+      far.read_some(byte);
+    };
+    EXPECT_THAT(outcome_of([&] { run(dispatchers::unconfined(), read); }),
+                testing::HasSubstr("RLIMIT_NPROC"));
+    ASSERT_TRUE(shutdown(20s));
+    EXPECT_EQ(descriptor_count(), descriptors);
   });
 }
 

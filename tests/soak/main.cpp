@@ -8,6 +8,7 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <filesystem>
 #include <latch>
 #include <random>
 #include <thread>
@@ -69,11 +70,19 @@ void play_round(Random& random) {
   for (std::thread& thread : threads) thread.join();
 }
 
+void print_descriptors() {
+  for (const auto& entry : std::filesystem::directory_iterator{"/proc/self/fd"}) {
+    fmt::print(stderr, "open: {}\n", std::filesystem::read_symlink(entry).string());
+  }
+}
+
 void expect_nothing_left(std::size_t descriptors) {
   expect(shutdown(30s), "every job ends");
   detail::this_thread().stacks.flush();
   expect(detail::stack_counts().mapped == 0, "every stack is returned");
-  expect(test::descriptor_count() == descriptors, "every descriptor is closed");
+  const bool all_closed = test::descriptor_count() == descriptors;
+  if (!all_closed) print_descriptors();
+  expect(all_closed, "every descriptor is closed");
 }
 
 void soak(unsigned workers, std::uint64_t seed, std::chrono::duration<double> length) {
