@@ -100,7 +100,12 @@ int roam() {
 int main() {
   weft::ThreadPool pool{{.core_threads = 4}};
   const auto on_many = [&](const weft::Context& affinity, auto body) {
-    weft::run(pool + affinity, [&] { weft::parallel_for(fibers, fibers, body); });
+    // Not parallel_for(), which may call `body` twice on one fiber.
+    weft::run(pool + affinity, [&] {
+      weft::scope([&](weft::Scope& all) {
+        for (std::size_t i = 0; i < fibers; ++i) all.launch([&body, i] { body(i); });
+      });
+    });
   };
   on_many(weft::Pinned{}, use_the_c_library);
   on_many(weft::Pinned{}, use_call_once);
