@@ -72,6 +72,15 @@ void bind_to_cpu(const cpu_set_t& allowed, int position) {
   ASSERT_EQ(sched_setaffinity(0, sizeof only, &only), 0);
 }
 
+/// Holds the thread until another worker has begun a tick and ended it. Each adds to `switches`.
+void see_a_whole_tick(const ThreadPool& pool) {
+  for (int changes = 0; changes < 3; ++changes) {
+    const auto switches = pool.counters().switches;
+    while (pool.counters().switches == switches) {
+    }
+  }
+}
+
 TEST(Reactor, StartsAConnectionsHandlerWhereItsPacketsArrive) {
   cpu_set_t allowed{};
   ASSERT_EQ(sched_getaffinity(0, sizeof allowed, &allowed), 0);
@@ -80,7 +89,7 @@ TEST(Reactor, StartsAConnectionsHandlerWhereItsPacketsArrive) {
   TcpListener listener = TcpListener::bind("127.0.0.1", 0);
   std::atomic<int> bound{0};
   std::atomic<bool> connected{false};
-  std::atomic<bool> handled{false};
+  std::atomic<bool> finished{false};
   const auto become_resident_on = [&](int position) {
     bind_to_cpu(allowed, position);
     ++bound;
@@ -89,23 +98,34 @@ TEST(Reactor, StartsAConnectionsHandlerWhereItsPacketsArrive) {
   };
   auto client = spawn(pool, [&] {
     become_resident_on(0);
-    const TcpStream stream = TcpStream::connect(listener.local_address());
-    connected = true;
-    while (!handled) yield();
+    for (TcpStream stream; !finished; yield()) {
+      if (connected) continue;
+      stream = TcpStream::connect(listener.local_address());
+      connected = true;
+    }
     return this_thread_id();
   });
   ASSERT_TRUE(hold_thread_until([&] { return bound == 1; }));
-  const std::thread::id handlers_thread = run(pool, [&] {
+  std::thread::id handlers_thread;
+  run(pool, [&] {
     become_resident_on(1);
-    EXPECT_TRUE(hold_thread_until([&] { return connected.load(); }));
-    const auto steals = pool.counters().steals;
-    auto handler = spawn([&, stream = listener.accept()] {
-      handled = true;
-      return this_thread_id();
-    });
-    EXPECT_TRUE(hold_thread_until([&] { return handled.load(); }));
-    EXPECT_EQ(pool.counters().steals, steals) << "it should have been sent, and not stolen";
-    return handler.await();
+    // Nothing is sent to a worker that has not ticked for over 4 ms, as on a loaded machine. So the
+    // handler that counts is the first that is spawned sooner after a tick, wherever it runs.
+    for (const auto give_up = now() + 20s; now() < give_up; connected = false) {
+      EXPECT_TRUE(hold_thread_until([&] { return connected.load(); }));
+      TcpStream accepted = listener.accept();
+      const auto steals = pool.counters().steals;
+      const auto before_tick = now();
+      see_a_whole_tick(pool);
+      auto handler = spawn([stream = std::move(accepted)] { return this_thread_id(); });
+      const bool counts = now() - before_tick < 4ms;
+      EXPECT_TRUE(hold_thread_until([&] { return handler.job().is_completed(); }));
+      if (!counts) continue;
+      EXPECT_EQ(pool.counters().steals, steals) << "it should have been sent, and not stolen";
+      handlers_thread = handler.await();
+      break;
+    }
+    finished = true;
   });
   EXPECT_EQ(handlers_thread, client.await());
 }
