@@ -22,8 +22,8 @@ void Doubts::settle(Thread& thread, bool has_other_work) noexcept {
   std::size_t count = 0;
   for (; !empty() && count < polled.size(); ++oldest_) {
     const Doubt& doubt = ring_[oldest_ % ring_.size()];
-    if (polls_ - doubt.polls < polls_of_grace) break;
     if (doubt.watch->read_edges() != doubt.edges) continue;
+    if (polls_ - doubt.polls < polls_of_grace) break;
     watches[count] = doubt.watch;
     polled[count++] = {.fd = doubt.fd, .events = POLLIN, .revents = 0};
   }
