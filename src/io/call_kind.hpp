@@ -10,7 +10,7 @@
 //   step(call)  makes one system call that does not block, and returns a Step
 #pragma once
 
-#include "io/watch.hpp"
+#include "io/watch_source.hpp"
 #include "wait/wait.hpp"
 
 namespace weft::detail {
@@ -19,34 +19,21 @@ namespace weft::detail {
 // with its step inlined.
 template <class Kind>
 struct CallSource : Kind {
-  [[gnu::always_inline]] static bool attempt(Thread& thread, Operation& operation) noexcept {
-    Call& call = call_of(operation);
-    if (const Watch::Use use = Watch::begin_step(thread, call); use.watch != nullptr) {
-      use.watch->end_step(thread, call, use.edges, Kind::step(call));
-    }
-    return call.finished;
-  }
-  static constexpr auto enlist = Watch::enlist;
-  static constexpr auto withdraw = Watch::withdraw;
+  static constexpr auto attempt = Watch::attempt<Kind>;
+  static constexpr auto enlist = Watch::enlist<Kind>;
+  static constexpr auto withdraw = Watch::withdraw<Kind>;
 
-  [[gnu::noinline]] static bool wait(Call& call) {
+  [[gnu::noinline]] static bool wait(Call& call) { return wait_on_entry(call); }
+
+  /// The same, for a function that may call this_thread_on_entry().
+  [[gnu::always_inline]] static bool wait_on_entry(Call& call) {
     Operation operation{nullptr, &call, nullptr, 0};
     return wait_for<CallSource>(this_thread_on_entry(), operation);
   }
 };
 
 template <class Kind>
-inline constexpr std::uint8_t weight_of = 1;
-template <class Kind>
-requires requires { Kind::weight; }
-inline constexpr std::uint8_t weight_of<Kind> = Kind::weight;
-
-template <class Kind>
-inline constexpr CallKind kind_of{source_of<CallSource<Kind>>,
-                                  CallSource<Kind>::wait,
-                                  Kind::action,
-                                  Kind::direction,
-                                  Kind::on_stream,
-                                  weight_of<Kind>};
+inline constexpr CallKind kind_of{source_of<CallSource<Kind>>, CallSource<Kind>::wait, Kind::action,
+                                  Kind::direction};
 
 }  // namespace weft::detail

@@ -146,12 +146,9 @@ class Reactors final : public Chore {
   Atomic<bool> serving_{false};
 };
 
-Reactor& Reactor::of(Thread& thread) {
-  if (thread.reactor == nullptr) [[unlikely]] {
-    thread.reactor = new Reactor;
-    immortal<Reactors>().add(*thread.reactor);
-  }
-  return *thread.reactor;
+void Reactor::make_for(Thread& thread) {
+  thread.reactor = new Reactor;
+  immortal<Reactors>().add(*thread.reactor);
 }
 
 Reactor& Reactor::background() { return immortal<Reactors>().background; }

@@ -26,7 +26,11 @@ class Watch;
 class Reactor final : public Poller {
  public:
   /// The calling thread's.
-  static Reactor& of(Thread&);
+  static Reactor& of(Thread& thread) {
+    if (thread.reactor == nullptr) [[unlikely]]
+      make_for(thread);
+    return *thread.reactor;
+  }
   static Reactor& background();
   /// From the background thread: wakes the waiters whose events `stuck` is not collecting.
   static void stand_in_for(const Thread& stuck) noexcept;
@@ -54,6 +58,7 @@ class Reactor final : public Poller {
   friend class Reactors;
   using Events = std::array<epoll_event, 128>;
 
+  static void make_for(Thread&);
   int open() noexcept;
   void close_descriptors() noexcept;
   bool needs_backstop() const noexcept;

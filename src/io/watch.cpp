@@ -1,14 +1,9 @@
-// A call does its own system calls, in attempt(). An edge only has the waiters attempt again, so a
-// cancelled or losing call has taken nothing.
 #include "io/watch.hpp"
 
 #include <cerrno>
 #include <new>
 #include <stdexcept>
-#include <utility>
 
-#include "context/sanitizer.hpp"
-#include "fiber/prefetch.hpp"
 #include "io/reactor.hpp"
 #include "time/timers.hpp"
 
@@ -19,28 +14,7 @@ constexpr std::uint32_t failure_events = EPOLLERR | EPOLLHUP;
 constexpr std::uint32_t irregular_events = EPOLLRDHUP | EPOLLPRI;
 constexpr std::array<std::uint32_t, 2> events_of_side{EPOLLIN | irregular_events, EPOLLOUT};
 
-// A descriptor that is always ready would never let the worker's other fibers run.
-constexpr std::uint16_t longest_streak = 64;
-
 constexpr std::uint8_t eager_reads_after_leftovers = 64;
-
-// A node's scratch holds the timer of a call that pauses, or else its Place.
-template <class T>
-T& scratch_of(WaitNode& node) noexcept {
-  static_assert(sizeof(T) <= sizeof(node.scratch));
-  return *std::launder(reinterpret_cast<T*>(node.scratch));
-}
-
-struct Place {
-  List<WaitNode>* list;
-  Reactor* host;  // if it is a guest
-};
-
-void line_up(WaitNode& node, List<WaitNode>& list, Reactor* host) noexcept {
-  new (node.scratch) Place{&list, host};
-  list.push_back(node);
-  if (host != nullptr) host->add_guest();
-}
 
 bool retry(WaitNode& node, WakeList& woken) noexcept {
   if (!node.waiter->claim(outcome_retry)) return false;
@@ -48,7 +22,9 @@ bool retry(WaitNode& node, WakeList& woken) noexcept {
   return true;
 }
 
-void start_pause(Thread& thread, WaitNode& node, Nanos pause) {
+}  // namespace
+
+void Watch::start_pause(Thread& thread, WaitNode& node, Nanos pause) {
   const auto end = [](Thread&, void* target, WakeList& woken) noexcept {
     retry(*static_cast<WaitNode*>(target), woken);
   };
@@ -58,9 +34,12 @@ void start_pause(Thread& thread, WaitNode& node, Nanos pause) {
               travels ? FiredBy::any_thread : FiredBy::this_thread);
 }
 
-/// The reactor whose thread would run `waiter` next, if there is one.
-Reactor& reactor_for(Thread& thread, const Waiter& waiter) {
-  if (waiter.sleep != Waiter::Sleep::travels) return Reactor::of(thread);
+void Watch::stop_pause(Thread& thread, WaitNode& node) noexcept {
+  stop_timer(thread, scratch_of<Timer>(node));
+}
+
+// That of the thread which would run `waiter` next, if there is one.
+Reactor& Watch::reactor_for_traveller(Thread& thread, const Waiter& waiter) {
   if (thread.simulator != nullptr) {
     throw std::logic_error{
         "weft: virtual time cannot wait for a real descriptor; under sim::run, put a Channel in "
@@ -70,8 +49,6 @@ Reactor& reactor_for(Thread& thread, const Waiter& waiter) {
   const bool at_home = thread.processor != nullptr && thread.processor->pool == pool;
   return at_home ? Reactor::of(thread) : Reactor::background();
 }
-
-}  // namespace
 
 [[gnu::noinline]] std::error_code last_error() noexcept { return {errno, std::system_category()}; }
 
@@ -129,7 +106,6 @@ bool Watch::disown(Thread& thread, Handle handle) noexcept {
     lock_.lock(thread.bias);
   }
   lock_.unlock(thread.bias);
-  announce_acquire(this);
   return first;
 }
 
@@ -141,148 +117,32 @@ bool Watch::try_use(Thread& thread, Handle handle) noexcept {
 }
 
 void Watch::end_use(Thread& thread) noexcept {
-  announce_release(this);
   const Locked locked{thread.bias, lock_};
   --users_;
-}
-
-Watch::Use Watch::begin_step(Thread& thread, Call& call) noexcept {
-  if (!call.finished && call.handle.fd < 0) call.fail(EBADF);
-  if (call.finished) return {};
-  Watch& watch = of(call.handle.fd);
-  const Locked locked{thread.bias, watch.lock_};
-  if (!watch.admits(thread, call)) return {};
-  ++watch.users_;
-  return {&watch, watch.side_of(call).edges.get()};
-}
-
-bool Watch::turns_away(Call& call) const noexcept {
-  if (!is_current(call.handle)) {
-    call.fail(EBADF);
-  } else if (call.kind->on_stream && cut_short_) {
-    call.fail(encode(IoError::transfer_cut_short));
-  }
-  return call.finished;
-}
-
-[[gnu::always_inline]] inline bool Watch::admits(Thread& thread, Call& call) noexcept {
-  if (turns_away(call)) return false;
-  const CallKind& kind = *call.kind;
-  Side& side = side_of(call);
-  if (kind.on_stream && !call.has_turn) {
-    if (side.taken) return false;
-    side.taken = call.has_turn = true;
-  }
-  if (call.will_wait) {
-    if (call.trusts_edges && awaits_edge(thread, side)) return false;
-    streak_ += kind.weight;
-    if (streak_ > longest_streak && !thread.strand->is_thread()) {
-      streak_ = 0;
-      call.pause = 1;
-      return false;
-    }
-  }
-  return true;
-}
-
-// Whether a read should wait without asking the kernel, which would only say EAGAIN.
-[[gnu::always_inline]] inline bool Watch::awaits_edge(Thread& thread, Side& side) noexcept {
-  if (thread.reactor == nullptr || side.reactor.get() != thread.reactor) return false;
-  if (!side.may_be_ready()) return true;
-  const std::uint32_t edges = side.edges.get();
-  const bool expects_reply = wrote_last_ && edges == edges_at_last_read_ && !irregular_;
-  // Nobody settles a stuck worker's doubts, so only its pinned fibers may depend on them.
-  if (!expects_reply || thread.strand->waiter.sleep != Waiter::Sleep::stays) return false;
-  if (eager_reads_ != 0) {
-    --eager_reads_;
-    return false;
-  }
-  if (!thread.reactor->doubts.add(*this, fd_, edges)) return false;
-  side.exhausted_at = edges;
-  return true;
-}
-
-void Watch::end_step(Thread& thread, Call& call, std::uint32_t edges, Step step) noexcept {
-  call.finished = step.finished;
-  call.pause = step.pause;
-  announce_release(this);
-  WakeList woken{thread};
-  const Locked locked{thread.bias, lock_};
-  --users_;
-  if (!is_current(call.handle)) return;
-  Side& side = side_of(call);
-  // An edge that came during the system call still counts. So does an earlier one that brought both
-  // data and the end of the stream, since a read that takes the data does not report the end.
-  const bool exhausted = step.blocked || (step.ran_short && call.trusts_edges && !irregular_);
-  side.exhausted_at = exhausted ? edges : side.edges.get() - 1;
-  wrote_last_ = call.kind->direction == Direction::out;
-  if (!wrote_last_) edges_at_last_read_ = edges;
-  if (call.has_turn && (call.finished || !call.will_wait)) {
-    call.has_turn = false;
-    side.pass_turn(woken);
-  }
 }
 
 void Watch::abandon(Thread& thread, Call& call) noexcept {
   WakeList woken{thread};
   const Locked locked{thread.bias, lock_};
   if (!is_current(call.handle)) return;
-  side_of(call).pass_turn(woken);
+  side(call.kind->direction).pass_turn(woken);
   if (call.done == 0) return;
   cut_short_ = true;
   for (const Side& side : sides_) side.wake_all(woken);
 }
 
-bool Watch::enlist(Thread& thread, WaitNode& node) {
-  Call& call = call_of(*node.operation);
-  if (call.pause == 0) return of(call.handle.fd).add_waiter(thread, node, call);
-  start_pause(thread, node, call.pause);
-  return true;
-}
-
-[[gnu::always_inline]] inline bool Watch::add_waiter(Thread& thread, WaitNode& node, Call& call) {
-  Reactor* target = &reactor_for(thread, *node.waiter);
-  const Locked locked{thread.bias, lock_};
-  Side& side = side_of(call);
-  if (turns_away(call)) return false;
-  if (call.kind->on_stream && side.taken && !call.has_turn) {
-    line_up(node, side.queue, nullptr);
-    return true;
-  }
-  // A call whose turn has come only now has yet to take it.
-  if (side.may_be_ready() || (call.kind->on_stream && call.will_wait && !call.has_turn))
-    return false;
-
-  // A side has one subscription, so waiters on different threads have to agree on a reactor.
+// A side has one subscription, so waiters on different threads have to agree on a reactor.
+bool Watch::agree_on_reactor(Thread& thread, Side& side, Call& call, Reactor& nearest) noexcept {
   Reactor* const present = side.reactor.get();
-  if (present != nullptr && present != target && !side.waiters.empty()) {
+  Reactor* target = &nearest;
+  if (present != nullptr && !side.waiters.empty()) {
     const bool stays = present->takes_guests() && target != &Reactor::background();
     target = stays ? present : &Reactor::background();
   }
   fd_ = call.handle.fd;
-  if (const int error = target == present ? 0 : move(thread, side, *target); error != 0) {
-    call.fail(error);
-    return false;
-  }
-  const bool at_home = target == thread.reactor && node.waiter->sleep != Waiter::Sleep::travels;
-  line_up(node, side.waiters, !at_home && target->takes_guests() ? target : nullptr);
-  streak_ = 0;
-  return true;
-}
-
-void Watch::withdraw(Thread& thread, WaitNode& node) noexcept {
-  Call& call = call_of(*node.operation);
-  if (std::exchange(call.pause, 0) != 0) return stop_timer(thread, scratch_of<Timer>(node));
-  const Place place = scratch_of<Place>(node);
-  if (place.host != nullptr) place.host->remove_guest();
-  Watch& watch = of(call.handle.fd);
-  watch.prefetch();
-  if (thread.processor != nullptr) prefetch_next_fiber(*thread.processor);
-  const Locked locked{thread.bias, watch.lock_};
-  Side& side = watch.side_of(call);
-  place.list->remove(node);
-  // Nobody will tell us when a borrowed descriptor is closed.
-  if (!watch.owned_ && side.waiters.empty()) watch.unsubscribe(side);
+  const int error = target == present ? 0 : move(thread, side, *target);
+  if (error != 0) call.fail(error);
+  return error == 0;
 }
 
 void Watch::notify(Thread& thread, std::uint32_t events) noexcept {

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
+#include <new>
 #include <weft/io/call.hpp>
 
 #include "base/counter.hpp"
+#include "fiber/prefetch.hpp"
 #include "wait/wait.hpp"
 
 namespace weft::detail {
@@ -27,8 +30,6 @@ struct CallKind : Source {
   bool (*wait)(Call&);
   const char* action;
   Direction direction;
-  bool on_stream;
-  std::uint8_t weight;
 };
 
 inline Call& call_of(const Operation& operation) noexcept {
@@ -42,7 +43,11 @@ class alignas(cache_line) Watch {
   /// Null if `fd` is not open, or memory has run out; errno says which.
   static Watch* find_or_make(int fd) noexcept;
   /// For a number that has one.
-  static Watch& of(int fd) noexcept;
+  static Watch& of(int fd) noexcept {
+    const std::size_t segment = segment_of(fd);
+    const std::size_t lowest_fd = size_of_segment(segment) - first_segment_size;
+    return segments_[segment].load(acquire)[static_cast<std::size_t>(fd) - lowest_fd];
+  }
 
   /// A Descriptor takes the number over.
   Handle adopt(Thread&, int fd) noexcept;
@@ -56,16 +61,14 @@ class alignas(cache_line) Watch {
   bool try_use(Thread&, Handle) noexcept;
   void end_use(Thread&) noexcept;
 
-  struct Use {
-    Watch* watch = nullptr;  // null if the call has finished, or has to wait
-    std::uint32_t edges = 0;
-  };
-
-  // The source. Its attempt is a system call between the first two.
-  static Use begin_step(Thread&, Call&) noexcept;
-  void end_step(Thread&, Call&, std::uint32_t edges, Step) noexcept;
+  // The source, in watch_source.hpp.
+  template <class Kind>
+  static bool attempt(Thread&, Operation&) noexcept;
+  template <class Kind>
   static bool enlist(Thread&, WaitNode&);
+  template <class Kind>
   static void withdraw(Thread&, WaitNode&) noexcept;
+
   /// `call` has its turn, and will not finish.
   void abandon(Thread&, Call& call) noexcept;
 
@@ -75,7 +78,10 @@ class alignas(cache_line) Watch {
     __builtin_prefetch(this, 1);
     __builtin_prefetch(&sides_.back(), 1);
   }
-  void prefetch_reader() const noexcept { __builtin_prefetch(sides_.front().waiters.peek_front()); }
+  void prefetch_reader() const noexcept {
+    __builtin_prefetch(sides_.front().waiters.peek_front());
+    prefetch_for_waking(last_reader_.get());
+  }
   void notify(Thread&, std::uint32_t events) noexcept;
   /// A read that was put off would have found something.
   void notify_of_leftovers(Thread&) noexcept;
@@ -99,19 +105,51 @@ class alignas(cache_line) Watch {
     bool taken;                  // a call on a stream has its turn
   };
 
-  Side& side_of(const Call& call) noexcept {
-    return sides_[static_cast<std::size_t>(call.kind->direction)];
+  struct Place {
+    Watch* watch;
+    List<WaitNode>* list;
+    Reactor* host;  // if it is a guest
+  };
+
+  // A node's scratch holds the timer of a call that pauses, or else its Place.
+  template <class T>
+  static T& scratch_of(WaitNode& node) noexcept {
+    static_assert(sizeof(T) <= sizeof(node.scratch));
+    return *std::launder(reinterpret_cast<T*>(node.scratch));
   }
-  bool add_waiter(Thread&, WaitNode&, Call&);
+  static void start_pause(Thread&, WaitNode&, Nanos pause);
+  static void stop_pause(Thread&, WaitNode&) noexcept;
+  static Reactor& reactor_for_traveller(Thread&, const Waiter&);
+
+  // Each segment of the table is twice as large as the one before, and its pages are touched only
+  // when used.
+  static constexpr std::size_t first_segment_size = 256;
+  static constexpr std::size_t size_of_segment(std::size_t segment) noexcept {
+    return first_segment_size << segment;
+  }
+  static constexpr std::size_t segment_of(int fd) noexcept {
+    return std::bit_width(static_cast<std::size_t>(fd) / first_segment_size + 1) - 1;
+  }
+  static void for_each(auto visit) noexcept;
+
+  Side& side(Direction direction) noexcept { return sides_[static_cast<std::size_t>(direction)]; }
+  template <class Kind>
+  void end_step(Thread&, Call&, std::uint32_t edges, Step) noexcept;
 
   // The lock is held for these.
-  bool turns_away(Call&) const noexcept;
+  bool turns_away(Call&, bool on_stream) const noexcept;
+  template <class Kind>
   bool admits(Thread&, Call&) noexcept;
-  bool awaits_edge(Thread&, Side&) noexcept;
+  bool awaits_edge(Thread&) noexcept;
+  bool agree_on_reactor(Thread&, Side&, Call&, Reactor& nearest) noexcept;
+  void line_up(WaitNode&, List<WaitNode>&, Reactor* host) noexcept;
   std::uint32_t events_at(const Reactor&) const noexcept;
   int move(Thread&, Side&, Reactor& target) noexcept;
   void unsubscribe(Side&) noexcept;
   void begin_generation(WakeList&) noexcept;
+
+  // Whoever first needs a segment sets it. The release pairs with the acquire of other users.
+  static inline std::array<std::atomic<Watch*>, 24> segments_;
 
   BiasedLock lock_;  // guards all writes
   Counter<std::uint32_t> generation_;
@@ -125,6 +163,7 @@ class alignas(cache_line) Watch {
   bool cut_short_;
   bool irregular_;  // an end, an error or urgent data has come: short reads prove nothing
   std::array<Side, 2> sides_;
+  Counter<const Waiter*> last_reader_;  // only prefetched: it may be gone
 };
 
 /// errno. It is not inlined, so that errno's address reaches no frame that may change threads.

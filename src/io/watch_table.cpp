@@ -3,61 +3,36 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include <bit>
 #include <span>
 
 #include "io/watch.hpp"
 
 namespace weft::detail {
-namespace {
 
-// Each segment is twice as large as the one before, and its pages are touched only when used.
-constexpr std::size_t first_segment_size = 256;
-
-// Whoever first needs a segment sets it. The release pairs with the acquire of other users.
-std::array<std::atomic<Watch*>, 24> segments;
-
-constexpr std::size_t size_of_segment(std::size_t segment) noexcept {
-  return first_segment_size << segment;
-}
-
-constexpr std::size_t segment_of(int fd) noexcept {
-  return std::bit_width(static_cast<std::size_t>(fd) / first_segment_size + 1) - 1;
-}
-
-template <class Visit>
-void for_each_watch(Visit visit) noexcept {
-  for (std::size_t segment = 0; segment < segments.size(); ++segment) {
-    Watch* const first = segments[segment].load(acquire);
+void Watch::for_each(auto visit) noexcept {
+  for (std::size_t segment = 0; segment < segments_.size(); ++segment) {
+    Watch* const first = segments_[segment].load(acquire);
     if (first == nullptr) continue;
     for (Watch& watch : std::span{first, size_of_segment(segment)}) visit(watch);
   }
 }
 
-}  // namespace
-
-Watch& Watch::of(int fd) noexcept {
-  const std::size_t segment = segment_of(fd);
-  const std::size_t lowest_fd = size_of_segment(segment) - first_segment_size;
-  return segments[segment].load(acquire)[static_cast<std::size_t>(fd) - lowest_fd];
-}
-
 Watch* Watch::find_or_make(int fd) noexcept {
-  if (fd >= 0 && segments[segment_of(fd)].load(acquire) != nullptr) return &of(fd);
+  if (fd >= 0 && segments_[segment_of(fd)].load(acquire) != nullptr) return &of(fd);
   if (fcntl(fd, F_GETFD) < 0) return nullptr;
   const std::size_t bytes = size_of_segment(segment_of(fd)) * sizeof(Watch);
   void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) return nullptr;
   Watch* none = nullptr;
-  if (!segments[segment_of(fd)].compare_exchange_strong(none, static_cast<Watch*>(memory))) {
+  if (!segments_[segment_of(fd)].compare_exchange_strong(none, static_cast<Watch*>(memory))) {
     munmap(memory, bytes);
   }
   return &of(fd);
 }
 
 void Watch::evict_all(Thread& thread, Reactor& reactor) noexcept {
-  for_each_watch([&](Watch& watch) {
+  for_each([&](Watch& watch) {
     for (Side& side : watch.sides_) {
       if (side.reactor.get() == nullptr) continue;
       WakeList woken{thread};
@@ -70,7 +45,7 @@ void Watch::evict_all(Thread& thread, Reactor& reactor) noexcept {
 }
 
 void Watch::forget_all_reactors() noexcept {
-  for_each_watch([](Watch& watch) {
+  for_each([](Watch& watch) {
     for (Side& side : watch.sides_) {
       if (side.reactor.get() != nullptr) side.reactor.set(nullptr);
     }
