@@ -14,15 +14,6 @@ namespace weft::detail {
   __builtin_prefetch(reinterpret_cast<const void*>(first + sizeof(Work) + sizeof(Strand)));
 }
 
-/// The lines that a wake-up writes, if `waiter` is a fiber's. It may be null, or gone.
-[[gnu::always_inline]] inline void prefetch_for_waking(const Waiter* waiter) noexcept {
-  const auto end = reinterpret_cast<std::uintptr_t>(waiter) + sizeof(Waiter);
-#pragma GCC unroll 4
-  for (std::uintptr_t back = 1; back < sizeof(Work) + sizeof(Strand); back += cache_line) {
-    __builtin_prefetch(reinterpret_cast<const void*>(end - back), 1);
-  }
-}
-
 /// In a crowd of waiting fibers, each one's stack has left the cache and the TLB by its turn.
 template <std::uintptr_t frame_bytes = 512>
 [[gnu::always_inline]] inline void prefetch_top_of_stack(const void* record) noexcept {

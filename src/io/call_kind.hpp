@@ -23,10 +23,7 @@ struct CallSource : Kind {
   static constexpr auto enlist = Watch::enlist<Kind>;
   static constexpr auto withdraw = Watch::withdraw<Kind>;
 
-  [[gnu::noinline]] static bool wait(Call& call) { return wait_on_entry(call); }
-
-  /// The same, for a function that may call this_thread_on_entry().
-  [[gnu::always_inline]] static bool wait_on_entry(Call& call) {
+  [[gnu::noinline]] static bool wait(Call& call) {
     Operation operation{nullptr, &call, nullptr, 0};
     return wait_for<CallSource>(this_thread_on_entry(), operation);
   }

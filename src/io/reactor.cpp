@@ -29,6 +29,10 @@ namespace {
 constexpr Nanos between_looks = 4 * millisecond;
 constexpr Nanos between_stand_ins = 500 * microsecond;
 
+// Reads cost less back to back than between the fibers' writes, as long as their bytes are still in
+// the cache when the fibers get to them.
+constexpr std::size_t most_read_ahead = std::size_t{64} << 10;
+
 // Any thread sets it, once. It orders nothing.
 std::atomic<bool> lacks_epoll_pwait2{false};
 
@@ -67,10 +71,15 @@ bool notify_watches(std::span<const epoll_event> events) noexcept {
   for (const epoll_event& event : events) {
     if (const auto* watch = static_cast<const Watch*>(event.data.ptr)) watch->prefetch_reader();
   }
+  const ErrnoKeeper keeper;
+  const bool is_scheduling = thread.processor != nullptr && thread.strand == &thread.own_strand;
+  std::size_t bytes_read = 0;
   for (const epoll_event& event : events) {
     auto* const watch = static_cast<Watch*>(event.data.ptr);
     rung |= watch == nullptr;
-    if (watch != nullptr) watch->notify(thread, event.events);
+    if (watch == nullptr) continue;
+    const Watch::ReadAhead read_ahead{is_scheduling && bytes_read < most_read_ahead};
+    bytes_read += watch->notify(thread, event.events, read_ahead);
   }
   return rung;
 }

@@ -22,6 +22,18 @@ bool retry(WaitNode& node, WakeList& woken) noexcept {
   return true;
 }
 
+/// Makes the attempt of a waiter that the caller has claimed, and returns how many bytes that read.
+std::size_t read_for(Thread& thread, WaitNode& node) noexcept {
+  Call& call = call_of(*node.operation);
+  const std::size_t before = call.done;
+  if (call.kind->attempt(thread, *node.operation)) {
+    call.kind->withdraw(thread, node);
+  } else {
+    node.waiter->change_to_retry();
+  }
+  return call.done - before;
+}
+
 }  // namespace
 
 void Watch::start_pause(Thread& thread, WaitNode& node, Nanos pause) {
@@ -62,6 +74,15 @@ Step failed_step(Call& call) noexcept {
 
 void Watch::Side::wake_all(WakeList& woken) const noexcept {
   for (WaitNode* node = waiters.front(); node != nullptr; node = node->next) retry(*node, woken);
+}
+
+// It is claimed as the winner, so that no cancellation can come between it and its bytes.
+WaitNode* Watch::Side::claim_lone_reader(WakeList& woken) const noexcept {
+  WaitNode* const node = waiters.front();
+  const bool is_alone = node != nullptr && node->next == nullptr && queue.empty();
+  if (!is_alone || !call_of(*node->operation).has_turn || !node->claim()) return nullptr;
+  woken.add(*node->waiter);
+  return node;
 }
 
 // A select may not come back for its turn, so it is only told that the stream was free.
@@ -145,19 +166,26 @@ bool Watch::agree_on_reactor(Thread& thread, Side& side, Call& call, Reactor& ne
   return error == 0;
 }
 
-void Watch::notify(Thread& thread, std::uint32_t events) noexcept {
+std::size_t Watch::notify(Thread& thread, std::uint32_t events, ReadAhead read_ahead) noexcept {
   WakeList woken{thread};
-  const Locked locked{thread.bias, lock_};
-  irregular_ |= (events & (irregular_events | failure_events)) != 0;
-  for (std::size_t i = 0; i < sides_.size(); ++i) {
-    if ((events & (events_of_side[i] | failure_events)) == 0) continue;
-    sides_[i].edges.add();
-    sides_[i].wake_all(woken);
+  WaitNode* reader = nullptr;
+  {
+    const Locked locked{thread.bias, lock_};
+    irregular_ |= (events & (irregular_events | failure_events)) != 0;
+    if (read_ahead == ReadAhead::yes && (events & EPOLLIN) != 0) {
+      reader = side(Direction::in).claim_lone_reader(woken);
+    }
+    for (std::size_t i = 0; i < sides_.size(); ++i) {
+      if ((events & (events_of_side[i] | failure_events)) == 0) continue;
+      sides_[i].edges.add();
+      sides_[i].wake_all(woken);
+    }
   }
+  return reader != nullptr ? read_for(thread, *reader) : 0;
 }
 
 void Watch::notify_of_leftovers(Thread& thread) noexcept {
-  notify(thread, EPOLLIN);
+  notify(thread, EPOLLIN, ReadAhead::no);
   const Locked locked{thread.bias, lock_};
   eager_reads_ = eager_reads_after_leftovers;
 }

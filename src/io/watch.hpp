@@ -8,7 +8,6 @@
 #include <weft/io/call.hpp>
 
 #include "base/counter.hpp"
-#include "fiber/prefetch.hpp"
 #include "wait/wait.hpp"
 
 namespace weft::detail {
@@ -78,11 +77,11 @@ class alignas(cache_line) Watch {
     __builtin_prefetch(this, 1);
     __builtin_prefetch(&sides_.back(), 1);
   }
-  void prefetch_reader() const noexcept {
-    __builtin_prefetch(sides_.front().waiters.peek_front());
-    prefetch_for_waking(last_reader_.get());
-  }
-  void notify(Thread&, std::uint32_t events) noexcept;
+  void prefetch_reader() const noexcept { __builtin_prefetch(sides_.front().waiters.peek_front()); }
+  enum class ReadAhead : bool { no, yes };
+  /// To read ahead is to do a waiting stream read before waking its caller, which only a thread's
+  /// own strand may. Returns how many bytes that took.
+  std::size_t notify(Thread&, std::uint32_t events, ReadAhead) noexcept;
   /// A read that was put off would have found something.
   void notify_of_leftovers(Thread&) noexcept;
   std::uint32_t read_edges() const noexcept { return sides_.front().edges.get(); }
@@ -94,6 +93,7 @@ class alignas(cache_line) Watch {
   struct Side {
     bool may_be_ready() const noexcept { return edges.get() != exhausted_at; }
     void wake_all(WakeList&) const noexcept;
+    WaitNode* claim_lone_reader(WakeList&) const noexcept;
     void pass_turn(WakeList&) noexcept;
 
     // A woken node stays in its list until it withdraws.
@@ -163,7 +163,6 @@ class alignas(cache_line) Watch {
   bool cut_short_;
   bool irregular_;  // an end, an error or urgent data has come: short reads prove nothing
   std::array<Side, 2> sides_;
-  Counter<const Waiter*> last_reader_;  // only prefetched: it may be gone
 };
 
 /// errno. It is not inlined, so that errno's address reaches no frame that may change threads.

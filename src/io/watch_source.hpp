@@ -1,8 +1,8 @@
 // A Watch as a source: the path that every call takes. It runs in caches that the last system call
 // has emptied, so it is inlined, and knows its kind of call (see call_kind.hpp) at compile time.
 //
-// A call does its own system calls, in attempt(). An edge only has the waiters attempt again, so a
-// cancelled or losing call has taken nothing.
+// All system calls are made in attempt(): by the caller, or by a worker that has claimed it and
+// reads ahead. So a cancelled or losing call has taken nothing.
 #pragma once
 
 #include <cstdint>
@@ -37,6 +37,10 @@ template <class Kind>
     if (!watch.admits<Kind>(thread, call)) return call.finished;
     ++watch.users_;
     edges = watch.side(Kind::direction).edges.get();
+  }
+  // A write is long enough to hide the misses of the fiber that will run when this one waits.
+  if (Kind::direction == Direction::out && thread.processor != nullptr) {
+    prefetch_next_fiber(*thread.processor);
   }
   const Step step = Kind::step(call);
   watch.end_step<Kind>(thread, call, edges, step);
@@ -145,7 +149,6 @@ template <class Kind>
   Reactor* const reactor = own.reactor.get();
   const bool at_home = stays && reactor == &nearest;
   watch.line_up(node, own.waiters, !at_home && reactor->takes_guests() ? reactor : nullptr);
-  if (Kind::direction == Direction::in) watch.last_reader_.set(node.waiter);
   watch.streak_ = 0;
   return true;
 }
@@ -169,8 +172,6 @@ template <class Kind>
   if (place.host != nullptr) [[unlikely]]
     place.host->remove_guest();
   Watch& watch = *place.watch;
-  watch.prefetch();
-  if (thread.processor != nullptr) prefetch_next_fiber(*thread.processor);
   const Locked locked{thread.bias, watch.lock_};
   place.list->remove(node);
   // Nobody will tell us when a borrowed descriptor is closed.

@@ -116,20 +116,6 @@ WriteCall write_call(net::Stream& stream, net::ConstBuffer first,
   return {{kind_of<StreamWrite>, handle_of(stream), sink}, first, rest, amount};
 }
 
-[[gnu::noinline]] std::size_t read_from(net::Stream& stream, net::MutableBuffer buffer,
-                                        Amount amount, ErrorSink sink) {
-  ReadCall call = read_call(stream, buffer, amount, sink);
-  throw_if_not(CallSource<StreamRead>::wait_on_entry(call));
-  return call.result();
-}
-
-[[gnu::noinline]] std::size_t write_to(net::Stream& stream, net::ConstBuffer bytes, Amount amount,
-                                       ErrorSink sink) {
-  WriteCall call = write_call(stream, bytes, {}, amount, sink);
-  throw_if_not(CallSource<StreamWrite>::wait_on_entry(call));
-  return call.result();
-}
-
 }  // namespace detail
 
 namespace net {

@@ -47,10 +47,6 @@ struct WEFT_API ConnectCall : Call {
 WEFT_API ReadCall read_call(net::Stream&, net::MutableBuffer, Amount, ErrorSink) noexcept;
 WEFT_API WriteCall write_call(net::Stream&, net::ConstBuffer first,
                               std::span<const net::ConstBuffer> rest, Amount, ErrorSink) noexcept;
-// Each of these makes such a call and completes it.
-WEFT_HOT_API std::size_t read_from(net::Stream&, net::MutableBuffer, Amount, ErrorSink);
-WEFT_HOT_API std::size_t write_to(net::Stream&, net::ConstBuffer, Amount, ErrorSink);
-
 WEFT_API ConnectCall connect_call(const net::Address&, ErrorSink) noexcept;
 WEFT_API ConnectCall connect_call(std::string_view path, ErrorSink) noexcept;
 
@@ -68,22 +64,22 @@ class WEFT_API Stream : public Socket {
   /// Waits for at least one byte, and returns how many it read. Returns 0 at the end of the stream,
   /// and for an empty buffer.
   std::size_t read_some(MutableBuffer buffer, ErrorSink error = {}) {
-    return detail::read_from(*this, buffer, detail::Amount::some, error);
+    return detail::complete(detail::read_call(*this, buffer, detail::Amount::some, error));
   }
 
   /// Fills the buffer, or fails with IoError::end_of_stream.
   void read_exact(MutableBuffer buffer, ErrorSink error = {}) {
-    detail::read_from(*this, buffer, detail::Amount::all, error);
+    detail::complete(detail::read_call(*this, buffer, detail::Amount::all, error));
   }
 
   /// Waits until the kernel takes at least one byte, and returns how many it took.
   std::size_t write_some(ConstBuffer bytes, ErrorSink error = {}) {
-    return detail::write_to(*this, bytes, detail::Amount::some, error);
+    return detail::complete(detail::write_call(*this, bytes, {}, detail::Amount::some, error));
   }
 
   /// Waits until the kernel has taken all the bytes.
   void write_all(ConstBuffer bytes, ErrorSink error = {}) {
-    detail::write_to(*this, bytes, detail::Amount::all, error);
+    detail::complete(detail::write_call(*this, bytes, {}, detail::Amount::all, error));
   }
 
   /// The same for several pieces, which it gathers into few system calls.
