@@ -182,6 +182,42 @@ TEST(Tcp, AReadThatStopsAtUrgentDataLosesNoEdge) {
   });
 }
 
+// Each poll brings more sockets and bytes than a worker reads ahead, and few reads end at once.
+TEST(Tcp, ACrowdOfReadersGetsEveryByteAndEveryEnding) {
+  ThreadPool one{{.core_threads = 1}};
+  run(one, [] {
+    const std::string sent = pattern(6'000);
+    std::vector<Connection> links(150);
+    std::vector<std::string_view> unsent(links.size(), sent);
+    std::vector<Deferred<std::error_code>> readers;
+    for (Connection& link : links) {
+      readers.push_back(spawn(readers.size() % 3 == 0 ? Migrating{} : Context{}, [&] {
+        for (std::size_t at = 0; at < sent.size(); at += 1'000) {
+          EXPECT_TRUE(read_text(link.far, 1'000) == sent.substr(at, 1'000));
+          link.far.write_all("k");
+        }
+        return error_of([&] { read_text(link.far, 1); });
+      }));
+    }
+    std::mt19937_64 random{seed()};
+    for (; !std::ranges::all_of(unsent, &std::string_view::empty); sleep_for(100us)) {
+      for (std::size_t i = 0; i < links.size(); ++i) {
+        const std::string_view piece = unsent[i].substr(0, random() % 2'500);
+        links[i].near.write_all(piece);
+        unsent[i].remove_prefix(piece.size());
+      }
+    }
+    for (Connection& link : links) EXPECT_EQ(read_text(link.near, 6), "kkkkkk");
+    for (std::size_t i = 0; i < links.size(); ++i) {
+      i % 2 == 0 ? links[i].near.reset() : links[i].near.close();
+    }
+    for (std::size_t i = 0; i < links.size(); ++i) {
+      EXPECT_EQ(readers[i].await(), i % 2 == 0 ? std::error_code(ECONNRESET, std::system_category())
+                                               : make_error_code(IoError::end_of_stream));
+    }
+  });
+}
+
 FIBER_TEST(Tcp, AnEarlyEndFailsReadExact) {
   Connection link;
   link.near.write_all("abc");
@@ -344,6 +380,29 @@ FIBER_TEST(SocketCancellation, TimeoutsThatRaceWithDataLoseNoByte) {
   }
   writer.await();
   EXPECT_TRUE(received == sent);
+}
+
+// One poll wakes both readers, and whichever runs first cancels the other.
+TEST(SocketCancellation, AReaderThatIsCancelledAfterItsEdgeLosesNoByte) {
+  ThreadPool one{{.core_threads = 1}};
+  run(one, [] {
+    std::array<Connection, 2> links;
+    std::array<std::string, 2> received;
+    scope([&](Scope& readers) {
+      for (const std::size_t i : {0U, 1U}) {
+        readers.launch([&, i] {
+          received[i] = read_text(links[i].far, 2);
+          readers.cancel_children();
+        });
+      }
+      sleep_for(1ms);
+      for (Connection& link : links) link.near.write_all("ab");
+    });
+    for (const std::size_t i : {0U, 1U}) {
+      links[i].near.close();
+      EXPECT_EQ(received[i] + read_to_end(links[i].far), "ab");
+    }
+  });
 }
 
 // ---- Closing.
