@@ -10,12 +10,14 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/counter.hpp"
+
 namespace weft::detail {
 
 class Thread;
 class Watch;
 
-/// Only one thread uses it.
+/// Only one thread uses it, except for stand_in().
 class Doubts {
  public:
   bool empty() const noexcept { return oldest_ == end_; }
@@ -23,20 +25,30 @@ class Doubts {
   /// `edges` is how many the watch has had. Returns false if there is no room.
   bool add(Watch& watch, int fd, std::uint32_t edges) noexcept {
     if (end_ - oldest_ == ring_.size()) return false;
-    ring_[end_++ % ring_.size()] = {&watch, fd, edges, polls_};
+    Doubt& doubt = ring_[end_++ % ring_.size()];
+    doubt.watch.set(&watch);
+    doubt.fd.set(fd);
+    doubt.edges.set(edges);
+    doubt.polls = polls_;
     return true;
   }
 
   /// After a poll: wakes the readers of those that have had no edge, and yet can be read. While
   /// polls bring other work, it gives each doubt a few of them to end by itself.
   void settle(Thread&, bool has_other_work) noexcept;
+  /// The same from another thread, for one that is stuck.
+  void stand_in(Thread&) const noexcept;
 
  private:
   struct Doubt {
-    Watch* watch;
-    int fd;
-    std::uint32_t edges;
-    std::size_t polls;  // when it arose
+    /// Its watch, unless that has had an edge since.
+    Watch* unanswered() const noexcept;
+
+    // The owner writes these. A stand-in may catch them half written, but it comes again.
+    Counter<Watch*> watch;
+    Counter<int> fd;
+    Counter<std::uint32_t> edges;
+    std::size_t polls = 0;  // when it arose
   };
 
   std::size_t polls_ = 0;

@@ -294,6 +294,7 @@ void Reactor::stand_in() noexcept {
     // The worker may have fallen asleep just now, and then the ring was meant for it.
     if (notify_watches(std::span{events}.first(count))) interrupt();
   }
+  doubts.stand_in(this_thread());
 }
 
 }  // namespace weft::detail

@@ -85,8 +85,8 @@ template <class Kind>
   if (!in.may_be_ready()) return true;
   const std::uint32_t edges = in.edges.get();
   const bool expects_reply = edges == edges_at_last_read_ && wrote_last_ && !irregular_;
-  // Nobody settles a stuck worker's doubts, so only its pinned fibers may depend on them.
-  if (!expects_reply || thread.strand->waiter.sleep != Waiter::Sleep::stays) return false;
+  // A plain thread would settle its doubt at once, at more than the cost of the read.
+  if (!expects_reply || thread.processor == nullptr || thread.strand->is_thread()) return false;
   if (eager_reads_ != 0) [[unlikely]] {
     --eager_reads_;
     return false;

@@ -252,6 +252,36 @@ TEST(Reactor, AStuckWorkerDelaysOnlyItsPinnedFibers) {
   EXPECT_TRUE(blocker.await());
 }
 
+// Its last read waits for an edge that has been used up, and the worker never polls again.
+TEST(Reactor, AStuckWorkerDoesNotKeepLeftoversFromAMigratingFiber) {
+  ThreadPool two{{.core_threads = 2}};
+  Connection link;
+  std::atomic<int> stage{0};
+  const auto reach = [&](int wanted) { return hold_thread_until([&] { return stage >= wanted; }); };
+  auto other_worker = spawn(two, [&] {
+    stage = 1;
+    EXPECT_TRUE(reach(2));
+  });
+  ASSERT_TRUE(reach(1));
+  Event answered;
+  auto reader = spawn(two + Migrating{}, [&] {
+    char byte = 0;
+    link.far.read_exact({&byte, 1});
+    link.far.write_all({&byte, 1});
+    answered.set();
+    link.far.read_exact({&byte, 1});
+    stage = 3;
+  });
+  auto blocker = spawn(two, [&] {
+    sleep_for(1ms);
+    link.near.write_all("ab");
+    answered.wait();
+    if (stage < 2) stage = 2;
+    return hold_thread_until([&] { return stage == 3 || held_back_by_tool(two); });
+  });
+  EXPECT_TRUE(blocker.await());
+}
+
 long context_switches() {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
