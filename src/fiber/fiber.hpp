@@ -5,6 +5,8 @@
 // and switches back to that call.
 #pragma once
 
+#include <functional>
+
 #include "context/switch.hpp"
 #include "fiber/processor.hpp"
 #include "fiber/strand.hpp"
@@ -43,6 +45,15 @@ struct Fiber : Work, Strand {
 inline ExecutionContext& context_of(Strand& strand) noexcept {
   return strand.is_thread() ? static_cast<ThreadStrand&>(strand).context
                             : static_cast<Fiber&>(strand).context;
+}
+
+/// Whether `address` is in the stack of `strand`. Always false for a thread or a coroutine.
+inline bool is_on_stack_of(const Strand& strand, const void* address) noexcept {
+  if (strand.is_thread()) return false;
+  const auto& fiber = static_cast<const Fiber&>(strand);
+  Stack* const stack = fiber.context.stack;
+  return stack->record() == &fiber && std::less_equal<const void*>{}(stack->bottom(), address) &&
+         std::less<const void*>{}(address, stack);
 }
 
 inline void run_sequel(Thread& thread, const void* message) noexcept {

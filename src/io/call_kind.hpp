@@ -8,6 +8,8 @@
 //   on_stream   whether such calls take turns, so that their bytes do not interleave
 //   weight      optional: about how many small reads take as long as one step
 //   step(call)  makes one system call that does not block, and returns a Step
+//   destination optional: where a call puts its bytes, if a worker may read ahead for it; its step
+//               must then never ask for a pause
 #pragma once
 
 #include "io/watch_source.hpp"

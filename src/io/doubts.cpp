@@ -12,6 +12,8 @@ namespace weft::detail {
 namespace {
 
 constexpr std::size_t polls_of_grace = 12;
+// Each such time between two polls counts as one more, so long turns do not stretch the grace.
+constexpr Nanos slow_poll = 500 * microsecond;
 
 /// Asks the kernel about many sockets at once, and wakes the readers of those that can be read. A
 /// number may have been closed or reused meanwhile. At worst a reader then tries in vain.
@@ -54,7 +56,9 @@ Watch* Doubts::Doubt::unanswered() const noexcept {
 }
 
 void Doubts::settle(Thread& thread, bool has_other_work) noexcept {
-  polls_ += has_other_work ? 1 : polls_of_grace;
+  const Nanos now = monotonic_now();
+  const auto delay = static_cast<std::size_t>((now - std::exchange(settled_at_, now)) / slow_poll);
+  polls_ += has_other_work ? 1 + delay : polls_of_grace;
   Inquiry inquiry{thread};
   for (; !empty() && !inquiry.is_full(); ++oldest_) {
     const Doubt& doubt = ring_[oldest_ % ring_.size()];

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/clock.hpp"
 #include "base/counter.hpp"
 
 namespace weft::detail {
@@ -51,6 +52,7 @@ class Doubts {
     std::size_t polls = 0;  // when it arose
   };
 
+  Nanos settled_at_ = 0;
   std::size_t polls_ = 0;
   std::size_t oldest_ = 0;
   std::size_t end_ = 0;

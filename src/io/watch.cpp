@@ -76,11 +76,11 @@ void Watch::Side::wake_all(WakeList& woken) const noexcept {
   for (WaitNode* node = waiters.front(); node != nullptr; node = node->next) retry(*node, woken);
 }
 
-// It is claimed as the winner, so that no cancellation can come between it and its bytes.
+// It is claimed as the winner, so that no cancellation can take a finished read's result away.
 WaitNode* Watch::Side::claim_lone_reader(WakeList& woken) const noexcept {
   WaitNode* const node = waiters.front();
   const bool is_alone = node != nullptr && node->next == nullptr && queue.empty();
-  if (!is_alone || !call_of(*node->operation).has_turn || !node->claim()) return nullptr;
+  if (!is_alone || !scratch_of<Place>(*node).allows_read_ahead || !node->claim()) return nullptr;
   woken.add(*node->waiter);
   return node;
 }

@@ -79,8 +79,8 @@ class alignas(cache_line) Watch {
   }
   void prefetch_reader() const noexcept { __builtin_prefetch(sides_.front().waiters.peek_front()); }
   enum class ReadAhead : bool { no, yes };
-  /// To read ahead is to do a waiting stream read before waking its caller, which only a thread's
-  /// own strand may. Returns how many bytes that took.
+  /// To read ahead is to make a waiting stream read before waking its caller. Returns how many
+  /// bytes that took. Only a thread's own strand may, since a fiber's attempt might pause.
   std::size_t notify(Thread&, std::uint32_t events, ReadAhead) noexcept;
   /// A read that was put off would have found something.
   void notify_of_leftovers(Thread&) noexcept;
@@ -96,7 +96,7 @@ class alignas(cache_line) Watch {
     WaitNode* claim_lone_reader(WakeList&) const noexcept;
     void pass_turn(WakeList&) noexcept;
 
-    // A woken node stays in its list until it withdraws.
+    // A claimed node stays in its list until it is withdrawn.
     List<WaitNode> waiters;     // for an edge
     List<WaitNode> queue;       // for their turn
     Counter<Reactor*> reactor;  // where its edges arrive
@@ -108,7 +108,8 @@ class alignas(cache_line) Watch {
   struct Place {
     Watch* watch;
     List<WaitNode>* list;
-    Reactor* host;  // if it is a guest
+    Reactor* host = nullptr;  // if it is a guest
+    bool allows_read_ahead = false;
   };
 
   // A node's scratch holds the timer of a call that pauses, or else its Place.
@@ -142,7 +143,7 @@ class alignas(cache_line) Watch {
   bool admits(Thread&, Call&) noexcept;
   bool awaits_edge(Thread&) noexcept;
   bool agree_on_reactor(Thread&, Side&, Call&, Reactor& nearest) noexcept;
-  void line_up(WaitNode&, List<WaitNode>&, Reactor* host) noexcept;
+  static void line_up(WaitNode&, Place) noexcept;
   std::uint32_t events_at(const Reactor&) const noexcept;
   int move(Thread&, Side&, Reactor& target) noexcept;
   void unsubscribe(Side&) noexcept;

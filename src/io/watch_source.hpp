@@ -2,7 +2,7 @@
 // has emptied, so it is inlined, and knows its kind of call (see call_kind.hpp) at compile time.
 //
 // All system calls are made in attempt(): by the caller, or by a worker that has claimed it and
-// reads ahead. So a cancelled or losing call has taken nothing.
+// reads ahead. So a call that finishes has won its wait, and one that loses keeps no result.
 #pragma once
 
 #include <cstdint>
@@ -20,6 +20,17 @@ inline constexpr std::uint8_t weight_of = 1;
 template <class Kind>
 requires requires { Kind::weight; }
 inline constexpr std::uint8_t weight_of<Kind> = Kind::weight;
+
+/// Fibers that take turns on one thread may share a buffer, if each uses what it has read before it
+/// waits again. So only a buffer in the caller's own stack is filled while the caller is suspended.
+template <class Kind>
+bool allows_read_ahead(const Strand& caller, const Call& call) noexcept {
+  if constexpr (requires { Kind::destination; }) {
+    return call.has_turn && is_on_stack_of(caller, Kind::destination(call));
+  } else {
+    return false;
+  }
+}
 
 template <class Kind>
 [[gnu::always_inline]] inline bool Watch::attempt(Thread& thread, Operation& operation) noexcept {
@@ -136,7 +147,7 @@ template <class Kind>
   if (watch.turns_away(call, Kind::on_stream)) return false;
   if (Kind::on_stream && !call.has_turn) [[unlikely]] {
     if (own.taken) {
-      watch.line_up(node, own.queue, nullptr);
+      line_up(node, {&watch, &own.queue});
       return true;
     }
     if (call.will_wait) return false;  // its turn has come only now, and it has yet to take it
@@ -148,17 +159,17 @@ template <class Kind>
   }
   Reactor* const reactor = own.reactor.get();
   const bool at_home = stays && reactor == &nearest;
-  watch.line_up(node, own.waiters, !at_home && reactor->takes_guests() ? reactor : nullptr);
+  Reactor* const host = !at_home && reactor->takes_guests() ? reactor : nullptr;
+  line_up(node, {&watch, &own.waiters, host, allows_read_ahead<Kind>(*thread.strand, call)});
   watch.streak_ = 0;
   return true;
 }
 
-[[gnu::always_inline]] inline void Watch::line_up(WaitNode& node, List<WaitNode>& list,
-                                                  Reactor* host) noexcept {
-  new (node.scratch) Place{this, &list, host};
-  list.push_back(node);
-  if (host != nullptr) [[unlikely]]
-    host->add_guest();
+[[gnu::always_inline]] inline void Watch::line_up(WaitNode& node, Place place) noexcept {
+  new (node.scratch) Place{place};
+  place.list->push_back(node);
+  if (place.host != nullptr) [[unlikely]]
+    place.host->add_guest();
 }
 
 template <class Kind>

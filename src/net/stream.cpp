@@ -86,6 +86,9 @@ struct StreamRead {
   static constexpr Direction direction = Direction::in;
   static constexpr bool on_stream = true;
   static constexpr auto step = read_step;
+  static const void* destination(const Call& call) noexcept {
+    return static_cast<const ReadCall&>(call).buffer.data;
+  }
 };
 
 struct StreamWrite {

@@ -5,7 +5,7 @@
 //   name                       what reports say that the waiter waits for
 //   attempt(thread, operation) does the operation now if it can, and says whether it did
 //   enlist(thread, node)       keeps the node, or returns false if attempt() might now succeed
-//   withdraw(thread, node)     forgets an enlisted node that did not win
+//   withdraw(thread, node)     forgets an enlisted node; the waiter calls it unless the node won
 //
 // When the source becomes ready it claims a node, does that node's operation for it, and wakes its
 // waiter; or it claims the node with outcome_retry, and the waiter attempts again. A source has no

@@ -32,6 +32,14 @@ bool has_ipv6() {
 
 std::string abstract_name() { return std::string{'\0'} + "weft-test-" + std::to_string(getpid()); }
 
+/// A worker reads ahead only into such a buffer.
+template <std::size_t Size>
+std::string read_onto_stack(net::Stream& stream) {
+  std::array<char, Size> buffer{};
+  stream.read_exact(buffer);
+  return {buffer.data(), Size};
+}
+
 void expect_round_trip(net::Stream& near, net::Stream& far) {
   near.write_all("ping");
   EXPECT_EQ(read_text(far, 4), "ping");
@@ -193,10 +201,10 @@ TEST(Tcp, ACrowdOfReadersGetsEveryByteAndEveryEnding) {
     for (Connection& link : links) {
       readers.push_back(spawn(readers.size() % 3 == 0 ? Migrating{} : Context{}, [&] {
         for (std::size_t at = 0; at < sent.size(); at += 1'000) {
-          EXPECT_TRUE(read_text(link.far, 1'000) == sent.substr(at, 1'000));
+          EXPECT_TRUE(read_onto_stack<1'000>(link.far) == sent.substr(at, 1'000));
           link.far.write_all("k");
         }
-        return error_of([&] { read_text(link.far, 1); });
+        return error_of([&] { read_onto_stack<1>(link.far); });
       }));
     }
     std::mt19937_64 random{seed()};
@@ -215,6 +223,28 @@ TEST(Tcp, ACrowdOfReadersGetsEveryByteAndEveryEnding) {
       EXPECT_EQ(readers[i].await(), i % 2 == 0 ? std::error_code(ECONNRESET, std::system_category())
                                                : make_error_code(IoError::end_of_stream));
     }
+  });
+}
+
+TEST(Tcp, FibersAndTasksOnOneThreadMayShareABuffer) {
+  ThreadPool one{{.core_threads = 1}};
+  run(one, [] {
+    std::array<Connection, 4> links;
+    std::array<char, 8> shared{};
+    std::vector<Deferred<std::string>> readers;
+    for (const std::size_t i : {0U, 1U}) {
+      readers.push_back(
+          spawn([&, i] { return std::string(shared.data(), links[i].far.read_some(shared)); }));
+    }
+    for (const std::size_t i : {2U, 3U}) {
+      readers.push_back(spawn([&, i]() -> Task<std::string> {
+        const std::size_t size = co_await co::read_some(links[i].far, shared);
+        co_return std::string(shared.data(), size);
+      }));
+    }
+    sleep_for(1ms);
+    for (std::size_t i = 0; i < links.size(); ++i) links[i].near.write_all(std::to_string(i));
+    for (std::size_t i = 0; i < links.size(); ++i) EXPECT_EQ(readers[i].await(), std::to_string(i));
   });
 }
 
@@ -391,7 +421,7 @@ TEST(SocketCancellation, AReaderThatIsCancelledAfterItsEdgeLosesNoByte) {
     scope([&](Scope& readers) {
       for (const std::size_t i : {0U, 1U}) {
         readers.launch([&, i] {
-          received[i] = read_text(links[i].far, 2);
+          received[i] = read_onto_stack<2>(links[i].far);
           readers.cancel_children();
         });
       }

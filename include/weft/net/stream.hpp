@@ -62,7 +62,8 @@ namespace net {
 class WEFT_API Stream : public Socket {
  public:
   /// Waits for at least one byte, and returns how many it read. Returns 0 at the end of the stream,
-  /// and for an empty buffer.
+  /// and for an empty buffer. A buffer on the caller's own stack may be filled while the caller is
+  /// suspended, so do not lend that one to other fibers meanwhile.
   std::size_t read_some(MutableBuffer buffer, ErrorSink error = {}) {
     return detail::complete(detail::read_call(*this, buffer, detail::Amount::some, error));
   }
