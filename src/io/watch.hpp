@@ -164,6 +164,9 @@ class alignas(cache_line) Watch {
   bool cut_short_;
   bool irregular_;  // an end, an error or urgent data has come: short reads prove nothing
   std::array<Side, 2> sides_;
+  // Neighbouring numbers belong to different workers, whose processors prefetch past a watch's end.
+  // An odd number of lines in all spreads the watches over every cache set.
+  [[maybe_unused]] alignas(cache_line) std::array<std::byte, 3 * cache_line> gap_;
 };
 
 /// errno. It is not inlined, so that errno's address reaches no frame that may change threads.
