@@ -45,7 +45,7 @@ class alignas(cache_line) Watch {
   static Watch& of(int fd) noexcept {
     const std::size_t segment = segment_of(fd);
     const std::size_t lowest_fd = size_of_segment(segment) - first_segment_size;
-    return segments_[segment].load(acquire)[static_cast<std::size_t>(fd) - lowest_fd];
+    return segments[segment].load(acquire)[static_cast<std::size_t>(fd) - lowest_fd];
   }
 
   /// A Descriptor takes the number over.
@@ -150,7 +150,7 @@ class alignas(cache_line) Watch {
   void begin_generation(WakeList&) noexcept;
 
   // Whoever first needs a segment sets it. The release pairs with the acquire of other users.
-  static inline std::array<std::atomic<Watch*>, 24> segments_;
+  static inline std::array<std::atomic<Watch*>, 24> segments;
 
   BiasedLock lock_;  // guards all writes
   Counter<std::uint32_t> generation_;

@@ -10,22 +10,22 @@
 namespace weft::detail {
 
 void Watch::for_each(auto visit) noexcept {
-  for (std::size_t segment = 0; segment < segments_.size(); ++segment) {
-    Watch* const first = segments_[segment].load(acquire);
+  for (std::size_t segment = 0; segment < segments.size(); ++segment) {
+    Watch* const first = segments[segment].load(acquire);
     if (first == nullptr) continue;
     for (Watch& watch : std::span{first, size_of_segment(segment)}) visit(watch);
   }
 }
 
 Watch* Watch::find_or_make(int fd) noexcept {
-  if (fd >= 0 && segments_[segment_of(fd)].load(acquire) != nullptr) return &of(fd);
+  if (fd >= 0 && segments[segment_of(fd)].load(acquire) != nullptr) return &of(fd);
   if (fcntl(fd, F_GETFD) < 0) return nullptr;
   const std::size_t bytes = size_of_segment(segment_of(fd)) * sizeof(Watch);
   void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) return nullptr;
   Watch* none = nullptr;
-  if (!segments_[segment_of(fd)].compare_exchange_strong(none, static_cast<Watch*>(memory))) {
+  if (!segments[segment_of(fd)].compare_exchange_strong(none, static_cast<Watch*>(memory))) {
     munmap(memory, bytes);
   }
   return &of(fd);
