@@ -5,7 +5,7 @@
 // and switches back to that call.
 #pragma once
 
-#include <functional>
+#include <cstdint>
 
 #include "context/switch.hpp"
 #include "fiber/processor.hpp"
@@ -51,9 +51,8 @@ inline ExecutionContext& context_of(Strand& strand) noexcept {
 inline bool is_on_stack_of(const Strand& strand, const void* address) noexcept {
   if (strand.is_thread()) return false;
   const auto& fiber = static_cast<const Fiber&>(strand);
-  Stack* const stack = fiber.context.stack;
-  return stack->record() == &fiber && std::less_equal<const void*>{}(stack->bottom(), address) &&
-         std::less<const void*>{}(address, stack);
+  const Stack& stack = *fiber.context.stack;
+  return stack.record() == &fiber && stack.holds(reinterpret_cast<std::uintptr_t>(address));
 }
 
 inline void run_sequel(Thread& thread, const void* message) noexcept {

@@ -37,11 +37,9 @@ namespace {
 std::size_t remaining_stack() {
   detail::Thread& thread = detail::this_thread_on_entry();
   const auto here = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
-  if (detail::Stack* const stack = context_of(*thread.strand).stack) {
-    const auto bottom = reinterpret_cast<std::uintptr_t>(stack->bottom());
-    if (here >= bottom && here < reinterpret_cast<std::uintptr_t>(stack->top())) {
-      return here - bottom;
-    }
+  const detail::Stack* const stack = context_of(*thread.strand).stack;
+  if (stack != nullptr && stack->holds(here)) {
+    return here - reinterpret_cast<std::uintptr_t>(stack->bottom());
   }
   return here - detail::bottom_of_other_stack(thread, here);
 }

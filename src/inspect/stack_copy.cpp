@@ -32,12 +32,8 @@ __attribute__((no_sanitize("address", "thread"))) bool copy_and_compare(
 /// Returns false if the words changed between two readings.
 bool copy_from(const Fiber& fiber, std::uintptr_t pointer, StackCopy& copy) {
   Stack* stack = peek(fiber.context.stack);
-  const auto holds_pointer = [&] {
-    return pointer >= reinterpret_cast<std::uintptr_t>(stack->bottom()) &&
-           pointer < reinterpret_cast<std::uintptr_t>(stack->top());
-  };
   // A coroutine borrows its stack, and a generator has one of its own.
-  const bool is_elsewhere = stack->record() != &fiber || !holds_pointer();
+  const bool is_elsewhere = stack->record() != &fiber || !stack->holds(pointer);
   if (is_elsewhere) stack = Slab::find(pointer);
   if (stack == nullptr || pointer >= reinterpret_cast<std::uintptr_t>(stack->top())) return false;
 

@@ -7,7 +7,6 @@
 
 #include <cstdint>
 #include <new>
-#include <utility>
 
 #include "fiber/prefetch.hpp"
 #include "io/reactor.hpp"

@@ -52,6 +52,12 @@ struct alignas(cache_line) Stack {
   /// The lowest usable address.
   void* bottom() const noexcept { return lowest; }
 
+  /// Whether `address` is from bottom() up to, but not at, top().
+  bool holds(std::uintptr_t address) const noexcept {
+    return address >= reinterpret_cast<std::uintptr_t>(lowest) &&
+           address < reinterpret_cast<std::uintptr_t>(this);
+  }
+
   /// Set by the user, and called by the overflow handler. May be null, or return an empty name.
   std::string_view (*owner_name)(const Stack&) noexcept = nullptr;
 
