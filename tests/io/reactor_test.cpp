@@ -226,17 +226,30 @@ TEST(Reactor, ASocketIsServedWhileTheOnlyWorkerIsNeverIdle) {
   }
 }
 
-// The reader waits on the same worker that is then blocked, and has to finish on the other one.
-TEST(Reactor, AStuckWorkerDelaysOnlyItsPinnedFibers) {
+/// One of two workers is held until stage 2, so what a test spawns starts on the other.
+class AStuckWorker : public testing::Test {
+ protected:
+  void SetUp() override { ASSERT_TRUE(reach(1)); }
+
+  bool reach(int wanted) const {
+    return hold_thread_until([&] { return stage >= wanted; });
+  }
+  /// Blocks the calling worker, and returns whether the reader went on without it.
+  bool block_until_read() const {
+    return hold_thread_until([&] { return stage == 3 || held_back_by_tool(two); });
+  }
+
   ThreadPool two{{.core_threads = 2}};
   Connection link;
   std::atomic<int> stage{0};
-  const auto reach = [&](int wanted) { return hold_thread_until([&] { return stage >= wanted; }); };
-  auto other_worker = spawn(two, [&] {
+  Deferred<void> other_worker = spawn(two, [this] {
     stage = 1;
     EXPECT_TRUE(reach(2));
   });
-  ASSERT_TRUE(reach(1));
+};
+
+// The reader waits on the same worker that is then blocked, and has to finish on the other one.
+TEST_F(AStuckWorker, DelaysOnlyItsPinnedFibers) {
   auto reader = spawn(two + Migrating{}, [&] {
     char byte = 0;
     link.far.read_exact({&byte, 1});
@@ -245,7 +258,7 @@ TEST(Reactor, AStuckWorkerDelaysOnlyItsPinnedFibers) {
   auto blocker = spawn(two, [&] {
     sleep_for(1ms);
     stage = 2;
-    return hold_thread_until([&] { return stage == 3 || held_back_by_tool(two); });
+    return block_until_read();
   });
   ASSERT_TRUE(reach(2));
   link.near.write_all("a");
@@ -253,16 +266,7 @@ TEST(Reactor, AStuckWorkerDelaysOnlyItsPinnedFibers) {
 }
 
 // Its last read waits for an edge that has been used up, and the worker never polls again.
-TEST(Reactor, AStuckWorkerDoesNotKeepLeftoversFromAMigratingFiber) {
-  ThreadPool two{{.core_threads = 2}};
-  Connection link;
-  std::atomic<int> stage{0};
-  const auto reach = [&](int wanted) { return hold_thread_until([&] { return stage >= wanted; }); };
-  auto other_worker = spawn(two, [&] {
-    stage = 1;
-    EXPECT_TRUE(reach(2));
-  });
-  ASSERT_TRUE(reach(1));
+TEST_F(AStuckWorker, DoesNotKeepLeftoversFromAMigratingFiber) {
   Event answered;
   auto reader = spawn(two + Migrating{}, [&] {
     char byte = 0;
@@ -277,7 +281,7 @@ TEST(Reactor, AStuckWorkerDoesNotKeepLeftoversFromAMigratingFiber) {
     link.near.write_all("ab");
     answered.wait();
     if (stage < 2) stage = 2;
-    return hold_thread_until([&] { return stage == 3 || held_back_by_tool(two); });
+    return block_until_read();
   });
   EXPECT_TRUE(blocker.await());
 }
