@@ -45,7 +45,8 @@ class Doubts {
     /// Its watch, unless that has had an edge since.
     Watch* unanswered() const noexcept;
 
-    // The owner writes these. A stand-in may catch them half written, but it comes again.
+    // The owner writes these three, and they pair with nothing. A stand-in may find them stale or
+    // half written, but it comes again for as long as the owner is stuck and has guests.
     Counter<Watch*> watch;
     Counter<int> fd;
     Counter<std::uint32_t> edges;
